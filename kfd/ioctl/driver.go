@@ -1,0 +1,117 @@
+package ioctl
+
+import (
+	"io/fs"
+	"sync"
+	"time"
+	"unsafe"
+)
+
+// KFDPath is the name under which every Driver opens the KFD device.
+const KFDPath = "/dev/kfd"
+
+// A Request is an ioctl request number in the encoding of Linux.
+type Request uint32
+
+// FreeMemoryOfGPU frees a buffer.
+const FreeMemoryOfGPU Request = 0x40084b17
+
+// A Driver is the seam between gokfd and a kernel: Linux, FreeBSD or the
+// simulator. Its methods are single system calls. They do not retry, and they
+// fail with a bare [syscall.Errno] in the numbering of the running system.
+// All are safe for concurrent use.
+//
+// The interface will grow. An implementation embeds [Base], which supplies
+// defaults; a wrapper embeds the Driver that it wraps.
+type Driver interface {
+	// Open opens a device node for reading and writing, close-on-exec. The
+	// path is the Linux one: [KFDPath] or /dev/dri/renderD<minor>.
+	Open(path string) (fd int, err error)
+	// CloseFD closes a descriptor that Open returned.
+	CloseFD(fd int) error
+	// Ioctl issues one request. arg points to req.Size() bytes.
+	Ioctl(fd int, req Request, arg unsafe.Pointer) error
+
+	// Reserve sets aside inaccessible, page-aligned addresses.
+	Reserve(size uintptr) (addr uintptr, err error)
+	// Mmap maps a device over reserved addresses: shared, readable, writable
+	// and not inherited by children. All 64 bits of offset are significant.
+	Mmap(addr, size uintptr, fd int, offset uint64) error
+	// Munmap releases reserved or mapped addresses.
+	Munmap(addr, size uintptr) error
+
+	// Topology returns the KFD topology tree, whose root holds generation_id.
+	// Without a KFD, opening anything in it fails with [fs.ErrNotExist].
+	Topology() fs.FS
+	// Host returns the machine's root directory, for the facts that lie
+	// outside the topology, or nil if the GPUs are not this machine's.
+	Host() fs.FS
+	// Capabilities says what the kernel can bear.
+	Capabilities() Capabilities
+
+	// Keep returns the value stored under key, which create makes on first
+	// use. KFD state lasts as long as the process, and this is its home.
+	Keep(key any, create func() any) any
+
+	sealed()
+}
+
+// Capabilities says what a kernel can bear. The zero value describes Linux,
+// so the layers above never ask which system they run on.
+type Capabilities struct {
+	// Name describes the driver to a person: "Linux amdkfd".
+	Name string
+	// Simulated is set when no real GPU is behind the driver.
+	Simulated bool
+	// MaxMinor, if not 0, caps the minor version that the kernel reports.
+	MaxMinor uint32
+	// OnlyMajor, if not 0, is the one GPU generation that is safe to touch.
+	OnlyMajor int
+	// MaxWait, if not 0, bounds one WAIT_EVENTS call, because that call holds
+	// up every other.
+	MaxWait time.Duration
+	// NoEvents is set when a runtime should poll rather than create events.
+	NoEvents bool
+	// NoFaultReports is set when memory and hardware exception events,
+	// RUNTIME_ENABLE and trap handlers must not be used. A fault then looks
+	// like a stall.
+	NoFaultReports bool
+	// NoUserPointers is set when USERPTR allocations and SVM must not be used.
+	NoUserPointers bool
+	// NoSDMA is set when a runtime should copy with kernels.
+	NoSDMA bool
+	// NoExitCleanup is set when the kernel frees nothing at process exit.
+	NoExitCleanup bool
+}
+
+// Base is embedded by every Driver that is not a wrapper.
+type Base struct {
+	mu   sync.Mutex // guards kept
+	kept map[any]any
+}
+
+// Keep implements [Driver]. create must not call Keep.
+func (b *Base) Keep(key any, create func() any) any {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	v, ok := b.kept[key]
+	if !ok {
+		if b.kept == nil {
+			b.kept = make(map[any]any)
+		}
+		v = create()
+		b.kept[key] = v
+	}
+	return v
+}
+
+// Host implements [Driver]: there is no machine to look at.
+func (*Base) Host() fs.FS { return nil }
+
+func (*Base) sealed() {}
+
+// System returns the driver of the running kernel. There is one per process.
+// On a system without KFD its Open fails with [errors.ErrUnsupported].
+func System() Driver { return system() }
+
+var system = sync.OnceValue(newSystem)
