@@ -10,12 +10,6 @@ import (
 // KFDPath is the name under which every Driver opens the KFD device.
 const KFDPath = "/dev/kfd"
 
-// A Request is an ioctl request number in the encoding of Linux.
-type Request uint32
-
-// FreeMemoryOfGPU frees a buffer.
-const FreeMemoryOfGPU Request = 0x40084b17
-
 // A Driver is the seam between gokfd and a kernel: Linux, FreeBSD or the
 // simulator. Its methods are single system calls. They do not retry, and they
 // fail with a bare [syscall.Errno] in the numbering of the running system.

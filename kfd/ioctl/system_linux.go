@@ -23,7 +23,7 @@ func (*linux) Open(path string) (int, error) {
 }
 
 func (*linux) Ioctl(fd int, req Request, arg unsafe.Pointer) error {
-	if req == FreeMemoryOfGPU {
+	if req == AMDKFD_IOC_FREE_MEMORY_OF_GPU {
 		// Before 2026, a FREE that a signal interrupts unlinks its buffer a
 		// second time when restarted, and Go's preemption sends signals.
 		defer blockSignals()()

@@ -1,0 +1,85 @@
+// Package ioctl is the ABI of the AMD KFD driver, and the seam through which
+// gokfd reaches a kernel.
+//
+// The structs, constants and request numbers are generated from the headers of
+// Linux 6.12 (KFD 1.17). Constants keep the kernel's spelling, and a field's
+// `c` tag gives its name in C. A field that holds an address must point to
+// memory that is mapped or pinned: see [runtime.Pinner].
+package ioctl
+
+//go:generate go run ../../internal/cmd/genabi
+
+import (
+	"fmt"
+	"strings"
+)
+
+// A Request is an ioctl request number in the encoding of Linux.
+type Request uint32
+
+// The fields of a request number.
+const (
+	identityMask = 0xffff // group and number, which alone select the handler
+	sizeShift    = 16
+	linuxMaxSize = 0x3fff
+	linuxIn      = 1 << 30 // the kernel reads the argument
+	linuxOut     = 1 << 31 // the kernel writes it
+
+	freebsdMaxSize = 0x1fff
+	freebsdVoid    = 1 << 29
+	freebsdOut     = 1 << 30
+	freebsdIn      = 1 << 31
+)
+
+// Size returns the size in bytes of the request's argument.
+func (r Request) Size() int { return int(r >> sizeShift & linuxMaxSize) }
+
+// FreeBSD returns the request in the encoding of FreeBSD, which swaps the
+// direction bits and has one bit less for the size.
+func (r Request) FreeBSD() (uint32, error) {
+	if r.Size() > freebsdMaxSize {
+		return 0, fmt.Errorf("%v: an argument of %d bytes exceeds FreeBSD's limit of %d", r, r.Size(), freebsdMaxSize)
+	}
+	n := uint32(r) &^ (linuxIn | linuxOut)
+	if r&linuxIn != 0 {
+		n |= freebsdIn
+	}
+	if r&linuxOut != 0 {
+		n |= freebsdOut
+	}
+	if r&(linuxIn|linuxOut) == 0 {
+		n |= freebsdVoid
+	}
+	return n, nil
+}
+
+// Canonical returns the known request with r's group and number, which is how
+// the kernel picks a handler: it ignores direction and size.
+func (r Request) Canonical() (known Request, ok bool) {
+	known, name := r.lookup()
+	return known, name != ""
+}
+
+func (r Request) lookup() (Request, string) {
+	for _, e := range requestNames {
+		if e.req&identityMask == r&identityMask {
+			return e.req, e.name
+		}
+	}
+	return r, ""
+}
+
+// NewArgs returns a pointer to a zero argument struct for the request, or nil
+// if the request is unknown.
+func (r Request) NewArgs() any {
+	known, _ := r.lookup()
+	return newArgs(known)
+}
+
+// String returns the request's name, "CREATE_QUEUE" or "DRM_IOCTL_VERSION".
+func (r Request) String() string {
+	if _, name := r.lookup(); name != "" {
+		return strings.TrimPrefix(name, "AMDKFD_IOC_")
+	}
+	return fmt.Sprintf("ioctl %#08x", uint32(r))
+}
