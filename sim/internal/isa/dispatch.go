@@ -1,0 +1,98 @@
+// Package isa interprets the machine code of AMD's compute GPUs: CDNA
+// (gfx90a, gfx942, gfx950), RDNA2, RDNA3 and RDNA4.
+//
+// [Run] executes one kernel dispatch. It is given what the command processor
+// would hand to the shader engines, and never sees an ELF file or metadata.
+package isa
+
+// A Dispatch is one kernel launch. The caller has checked the packet.
+type Dispatch struct {
+	// Target is the device's processor, such as "gfx1100".
+	Target string
+	// Descriptor is the kernel descriptor, read from DescriptorAddr.
+	Descriptor     [64]byte
+	DescriptorAddr uint64
+
+	Grid      [3]uint32 // in work-items; the last workgroup may be partial
+	Workgroup [3]uint16
+
+	PacketAddr  uint64 // the packet, in its ring
+	QueueAddr   uint64 // the amd_queue_t
+	KernargAddr uint64
+	ID          uint64 // the packet's index
+
+	PrivateSize uint32 // the packet's scratch bytes per lane
+	GroupSize   uint32 // the packet's LDS bytes per workgroup
+	Scratch     Scratch
+
+	Memory Memory
+	// TBA and TMA locate the process's second-level trap handler and its
+	// data. A TBA of 0 means that none is installed.
+	TBA, TMA uint64
+	// DoorbellID is the queue's doorbell number, which a wave can ask for.
+	DoorbellID uint32
+	// Interrupt, if set, receives m0 of each s_sendmsg(MSG_INTERRUPT). It is
+	// called from any goroutine.
+	Interrupt func(m0 uint32)
+	// Clock, if set, reads the device's fixed-rate counter.
+	Clock func() uint64
+
+	// Seed picks the order of workgroups and the garbage in undefined state.
+	Seed uint64
+	// MaxResident bounds the workgroups that are in flight at once. With 0
+	// the bound is 64.
+	MaxResident int
+	// Workers is how many goroutines run workgroups; 0 means GOMAXPROCS.
+	Workers int
+	// Stats, if set, accumulates what the dispatch executed.
+	Stats *Stats
+}
+
+// Scratch holds the scratch fields of the queue's amd_queue_t, and the two
+// figures of the device that say how to read them.
+type Scratch struct {
+	TmpringSize uint32    // compute_tmpring_size
+	Resource    [4]uint32 // scratch_resource_descriptor
+	Base        uint64    // scratch_backing_memory_location
+
+	ShaderEngines int // over all XCCs; 0 counts as 1
+	XCCs          int // 0 counts as 1
+}
+
+// Access is the kind of a memory access.
+type Access uint8
+
+// The kinds of access. Atomic both reads and writes.
+const (
+	Read Access = iota
+	Write
+	Atomic
+	Fetch
+)
+
+func (a Access) String() string { return [...]string{"read", "write", "atomic", "fetch"}[a&3] }
+
+// Memory is the GPU's view of an address space. Its methods are called from
+// many goroutines. An error from any of them ends the dispatch with a
+// [MemoryFault] that wraps it.
+type Memory interface {
+	// Window returns a range that contains addr and allows the access. The
+	// interpreter reuses it, for that kind of access only, until Generation
+	// changes. Its bytes must stay addressable until Run returns.
+	Window(addr uint64, access Access) (Window, error)
+	// Read and Write serve the windows that have no Data.
+	Read(addr uint64, p []byte) error
+	Write(addr uint64, p []byte) error
+	// Generation returns a number that changes when a mapping goes away.
+	// It is polled often.
+	Generation() uint64
+}
+
+// A Window is a range of GPU addresses and the host bytes behind it.
+type Window struct {
+	Base uint64
+	// Data starts at Base, and is aligned like it to 8 bytes. It is nil for
+	// memory that only Read and Write reach; atomics on such memory exclude
+	// those of other waves, but not those of the host.
+	Data []byte
+}
