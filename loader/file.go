@@ -1,0 +1,127 @@
+package loader
+
+import (
+	"bytes"
+	"fmt"
+)
+
+// An Entry is one code object in a file, not yet parsed.
+type Entry struct {
+	Target Target
+	// Unit counts the file's bundles from 0. A program or library has one for
+	// each translation unit.
+	Unit int
+	Data []byte // for [Parse]
+}
+
+// Entries lists the code objects in a file of any kind that [Select] takes.
+func Entries(data []byte) ([]Entry, error) {
+	var all []Entry
+	err := walk(data, func(unit []Entry, _ bool) error {
+		all = append(all, unit...)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// Select parses the code that a file holds for a device. The file is a code
+// object, one or more offload bundles, or a host ELF file with a .hip_fatbin
+// section; its content decides, not its name.
+//
+// The result has one code object for each bundle that serves the device, and
+// at least one. Within a bundle, the device's own processor is preferred to a
+// generic one, and matching features to unspecified ones. If nothing fits, the
+// error is a [*TargetError].
+func Select(data []byte, device Target) ([]*CodeObject, error) {
+	var objects []*CodeObject
+	mismatch := &TargetError{Device: device}
+	seen := map[Target]bool{}
+	err := walk(data, func(unit []Entry, decompressed bool) error {
+		var best []byte
+		bestFit := 0
+		for _, e := range unit {
+			if fit := e.Target.fit(device); fit > bestFit {
+				best, bestFit = e.Data, fit
+			} else if fit == 0 && !seen[e.Target] {
+				seen[e.Target] = true
+				mismatch.Have = append(mismatch.Have, e.Target)
+			}
+		}
+		if bestFit == 0 {
+			return nil
+		}
+		if decompressed && len(unit) > 1 {
+			best = bytes.Clone(best) // let go of the other targets' code
+		}
+		c, err := Parse(best)
+		objects = append(objects, c)
+		return err
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case len(objects) == 0:
+		return nil, mismatch
+	}
+	return objects, nil
+}
+
+// walk calls visit with the entries of each bundle in a file. A bare code
+// object counts as a bundle of one.
+func walk(data []byte, visit func(unit []Entry, decompressed bool) error) error {
+	if !isBundle(data) {
+		f, err := openELF(data)
+		if err != nil {
+			return err
+		}
+		if f.machine == emAMDGPU {
+			return visit([]Entry{{Target: targetFromFlags(f.flags), Data: data}}, false)
+		}
+		if data, err = fatbin(&f); err != nil {
+			return err
+		}
+	}
+	var z decompressor
+	defer z.close()
+	entries := 0
+	for unit, rest := 0, data; len(rest) > 0; unit++ {
+		found, size, err := readBundle(rest, &z)
+		if err != nil {
+			if unit > 0 {
+				err = fmt.Errorf("bundle %d, at offset %d: %w", unit+1, len(data)-len(rest), err)
+			}
+			return err
+		}
+		for i := range found {
+			found[i].Unit = unit
+		}
+		if err := visit(found, hasMagic(rest, compressedMagic)); err != nil {
+			return err
+		}
+		entries += len(found)
+		// A bundle ends where its header says: the magic of the next may
+		// also occur inside it. Zeros pad it.
+		rest = bytes.TrimLeft(rest[size:], "\x00")
+	}
+	if entries == 0 {
+		return invalid("the offload bundle holds no AMD GPU code; compile with --offload-arch set to the GPU's name")
+	}
+	return nil
+}
+
+// fatbin returns the bundles in a host program, library or object file.
+func fatbin(f *elfFile) ([]byte, error) {
+	s, err := f.named(".hip_fatbin")
+	switch {
+	case err != nil:
+		return nil, err
+	case s == nil:
+		return nil, invalid("an ELF file for machine %d, not for an AMD GPU, and it has no .hip_fatbin section", f.machine)
+	case s.typ == shtNobits:
+		return nil, invalid("the .hip_fatbin section was emptied: the GPU code is in another file")
+	}
+	return slice(f.data, s.offset, s.size, "the .hip_fatbin section")
+}
