@@ -1,0 +1,92 @@
+package ioctl
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gokfd/gokfd/internal/freebsd"
+)
+
+// port is the Driver of FreeBSD. Its logic is in package freebsd, where it is
+// tested on every system.
+type port struct {
+	Base
+	*freebsd.Backend
+}
+
+func newSystem() Driver {
+	d := &port{Backend: freebsd.New(syscalls{}, freebsd.Options{ReleaseOnSignal: true})}
+	d.Register(d)
+	return d
+}
+
+func (d *port) Capabilities() Capabilities { return Capabilities(d.Backend.Capabilities()) }
+func (d *port) Host() fs.FS                { return d.Backend.Host() }
+
+func (d *port) Ioctl(fd int, req Request, arg unsafe.Pointer) error {
+	return d.Backend.Ioctl(fd, req, arg)
+}
+
+// syscalls implements [freebsd.Syscalls] on the running kernel.
+type syscalls struct{}
+
+func (syscalls) Root() fs.FS                { return os.DirFS("/") }
+func (syscalls) Close(fd int) freebsd.Errno { return errnoOf(unix.Close(fd)) }
+
+func (syscalls) Open(path string, flags int) (int, freebsd.Errno) {
+	fd, err := unix.Open(path, flags, 0)
+	return fd, errnoOf(err)
+}
+
+func (syscalls) Ioctl(fd int, cmd uint32, arg unsafe.Pointer) freebsd.Errno {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), uintptr(cmd), uintptr(arg))
+	return freebsd.Errno(errno)
+}
+
+func (syscalls) Mmap(addr, size uintptr, prot, flags, fd int, offset int64) (uintptr, freebsd.Errno) {
+	addr, _, errno := unix.Syscall6(unix.SYS_MMAP, addr, size, uintptr(prot), uintptr(flags), uintptr(fd), uintptr(offset))
+	return addr, freebsd.Errno(errno)
+}
+
+func (syscalls) Munmap(addr, size uintptr) freebsd.Errno {
+	_, _, errno := unix.Syscall(unix.SYS_MUNMAP, addr, size, 0)
+	return freebsd.Errno(errno)
+}
+
+func (syscalls) Minherit(addr, size uintptr, inherit int) freebsd.Errno {
+	_, _, errno := unix.Syscall(unix.SYS_MINHERIT, addr, size, uintptr(inherit))
+	return freebsd.Errno(errno)
+}
+
+func (syscalls) Sysctl(name string) ([]byte, freebsd.Errno) {
+	data, err := unix.SysctlRaw(name)
+	return data, errnoOf(err)
+}
+
+func (syscalls) Kldfind(file string) freebsd.Errno {
+	name, err := unix.BytePtrFromString(file)
+	if err != nil {
+		return errnoOf(err)
+	}
+	_, _, errno := unix.Syscall(unix.SYS_KLDFIND, uintptr(unsafe.Pointer(name)), 0, 0)
+	return freebsd.Errno(errno)
+}
+
+func (syscalls) BlockSignals() {
+	const sigBlock = 1 // SIG_BLOCK
+	set := unix.Sigset_t{Val: [4]uint32{^uint32(0), ^uint32(0), ^uint32(0), ^uint32(0)}}
+	for _, sig := range [...]unix.Signal{unix.SIGILL, unix.SIGTRAP, unix.SIGABRT, unix.SIGFPE, unix.SIGBUS, unix.SIGSEGV, unix.SIGSYS} {
+		set.Val[0] &^= 1 << (sig - 1)
+	}
+	// This fails only on a bad first argument.
+	_, _, _ = unix.RawSyscall(unix.SYS_SIGPROCMASK, sigBlock, uintptr(unsafe.Pointer(&set)), 0)
+}
+
+func errnoOf(err error) freebsd.Errno {
+	errno, _ := errors.AsType[unix.Errno](err) // package unix has no other errors
+	return freebsd.Errno(errno)
+}
