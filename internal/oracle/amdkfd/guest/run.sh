@@ -1,0 +1,4 @@
+uname -r >release
+cat /proc/uptime
+guest >table
+cat /proc/uptime
