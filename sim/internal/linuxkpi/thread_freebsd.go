@@ -1,0 +1,12 @@
+package linuxkpi
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+func threadID() (id int) {
+	_, _, _ = unix.RawSyscall(unix.SYS_THR_SELF, uintptr(unsafe.Pointer(&id)), 0, 0) // cannot fail
+	return id
+}
