@@ -1,0 +1,120 @@
+// Package profile describes simulated machines. It builds one from named
+// profiles, or from the topology of a real machine, and gives both the figures
+// that a simulated kernel needs and the sysfs tree that its clients read.
+//
+// A profile is a file in data/, named after it. Each line is a key and its
+// value, and "#" starts a comment line. A key is one of KFD's node properties,
+// or one of these:
+//
+//	like NAME            start from another profile
+//	product TEXT         as in libdrm's amdgpu.ids
+//	pci_revision N       which, with device_id, selects that name
+//	drm_family N         AMDGPU_FAMILY_*
+//	drm_revision_base N  added to the ASIC revision to give external_rev
+//	clock_khz N          the rate of timestamps, if not 100 MHz
+//	vram N               bytes; likewise vram_width in bits, and vram_mhz
+//	xgmi_bandwidth N     MB/s to each other GPU of the same profile
+//	kfd_minor N          the KFD version, if not 1.17
+//	cache LEVEL data|instruction KIB LINE CUS   one for each CUS compute units
+//	apu, small_bar, no_atomics, early, freebsd  quirks, with no value
+//
+// Serial numbers, PCI addresses and memory clocks are made up.
+package profile
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+//go:embed data/*.txt
+var data embed.FS
+
+// A profile is one parsed data file.
+type profile struct {
+	name, product string
+	numbers       map[string]uint64 // properties, and the other numeric keys
+	quirks        map[string]bool
+	caches        []cache
+}
+
+type cache struct {
+	level, kib, line, sharedBy uint64
+	instruction                bool
+}
+
+var (
+	quirkKeys  = []string{"apu", "small_bar", "no_atomics", "early", "freebsd"}
+	numberKeys = []string{
+		"pci_revision", "drm_family", "drm_revision_base", "clock_khz", "vram", "vram_width", "vram_mhz",
+		"xgmi_bandwidth", "kfd_minor",
+	}
+)
+
+// Names lists the profiles, older generations first.
+func Names() []string {
+	entries, _ := fs.ReadDir(data, "data") // embedded
+	var names []string
+	for _, e := range entries {
+		names = append(names, strings.TrimSuffix(e.Name(), ".txt"))
+	}
+	digits := func(name string) int { target, _, _ := strings.Cut(name, "-"); return len(target) }
+	slices.Sort(names)
+	slices.SortStableFunc(names, func(a, b string) int { return digits(a) - digits(b) })
+	return names
+}
+
+// ErrUnknown is the error for a name that is not a profile.
+var ErrUnknown = errors.New("unknown simulator profile")
+
+func load(name string) (*profile, error) {
+	p := &profile{name: name, quirks: map[string]bool{}, numbers: map[string]uint64{
+		"clock_khz": defaultClockKHz, "kfd_minor": defaultMinor, "vendor_id": vendorAMD, "num_gws": 64,
+	}}
+	return p, p.include(name)
+}
+
+func (p *profile) include(name string) error {
+	text, err := data.ReadFile("data/" + name + ".txt")
+	if err != nil {
+		return fmt.Errorf("%w %q; the profiles are %s", ErrUnknown, name, strings.Join(Names(), ", "))
+	}
+	for i, line := range strings.Split(string(text), "\n") {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		key, value, _ := strings.Cut(line, " ")
+		if err := p.set(key, value); err != nil {
+			return fmt.Errorf("profile %s, line %d: %w", name, i+1, err)
+		}
+	}
+	return nil
+}
+
+func (p *profile) set(key, value string) (err error) {
+	switch {
+	case key == "like":
+		return p.include(value)
+	case key == "product":
+		p.product = value
+	case key == "cache":
+		var c cache
+		var kind string
+		if _, err := fmt.Sscan(value, &c.level, &kind, &c.kib, &c.line, &c.sharedBy); err != nil || c.sharedBy == 0 {
+			return errors.New("want cache LEVEL data|instruction KIB LINE CUS")
+		}
+		c.instruction = kind == "instruction"
+		p.caches = append(p.caches, c)
+	case slices.Contains(quirkKeys, key):
+		p.quirks[key] = true
+	case slices.Contains(numberKeys, key), slices.Contains(commonKeys, key), slices.Contains(gpuKeys, key):
+		p.numbers[key], err = strconv.ParseUint(value, 0, 64)
+	default:
+		return fmt.Errorf("unknown key %q", key)
+	}
+	return err
+}
