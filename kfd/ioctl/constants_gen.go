@@ -72,7 +72,6 @@ const (
 	KFD_DBG_QUEUE_ERROR_MASK                               = 0x40000000
 	KFD_DBG_QUEUE_INVALID_MASK                             = 0x80000000
 	AMDKFD_IOCTL_BASE                                      = 0x4b
-	AMDKFD_IOC_GET_PROCESS_APERTURES_NEW                   = 0xc0104b14
 	AMDKFD_COMMAND_START                                   = 0x1
 	AMDKFD_COMMAND_END                                     = 0x27
 	HSA_CAP_HOT_PLUGGABLE                                  = 0x1

@@ -23,6 +23,7 @@ const (
 	AMDKFD_IOC_SET_SCRATCH_BACKING_VA       Request = 0xc0104b11 // SetScratchBackingVAArgs
 	AMDKFD_IOC_GET_TILE_CONFIG              Request = 0xc0284b12 // GetTileConfigArgs
 	AMDKFD_IOC_SET_TRAP_HANDLER             Request = 0x40184b13 // SetTrapHandlerArgs
+	AMDKFD_IOC_GET_PROCESS_APERTURES_NEW    Request = 0xc0104b14 // GetProcessAperturesNewArgs
 	AMDKFD_IOC_ACQUIRE_VM                   Request = 0x40084b15 // AcquireVMArgs
 	AMDKFD_IOC_ALLOC_MEMORY_OF_GPU          Request = 0xc0284b16 // AllocMemoryOfGPUArgs
 	AMDKFD_IOC_FREE_MEMORY_OF_GPU           Request = 0x40084b17 // FreeMemoryOfGPUArgs
@@ -69,6 +70,7 @@ var requestNames = [...]struct {
 	{AMDKFD_IOC_SET_SCRATCH_BACKING_VA, "AMDKFD_IOC_SET_SCRATCH_BACKING_VA"},
 	{AMDKFD_IOC_GET_TILE_CONFIG, "AMDKFD_IOC_GET_TILE_CONFIG"},
 	{AMDKFD_IOC_SET_TRAP_HANDLER, "AMDKFD_IOC_SET_TRAP_HANDLER"},
+	{AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, "AMDKFD_IOC_GET_PROCESS_APERTURES_NEW"},
 	{AMDKFD_IOC_ACQUIRE_VM, "AMDKFD_IOC_ACQUIRE_VM"},
 	{AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, "AMDKFD_IOC_ALLOC_MEMORY_OF_GPU"},
 	{AMDKFD_IOC_FREE_MEMORY_OF_GPU, "AMDKFD_IOC_FREE_MEMORY_OF_GPU"},
@@ -132,6 +134,8 @@ func newArgs(r Request) any {
 		return new(GetTileConfigArgs)
 	case AMDKFD_IOC_SET_TRAP_HANDLER:
 		return new(SetTrapHandlerArgs)
+	case AMDKFD_IOC_GET_PROCESS_APERTURES_NEW:
+		return new(GetProcessAperturesNewArgs)
 	case AMDKFD_IOC_ACQUIRE_VM:
 		return new(AcquireVMArgs)
 	case AMDKFD_IOC_ALLOC_MEMORY_OF_GPU:

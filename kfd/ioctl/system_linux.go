@@ -13,10 +13,16 @@ type linux struct{ Base }
 
 func newSystem() Driver { return new(linux) }
 
-func (*linux) Capabilities() Capabilities { return Capabilities{Name: "Linux amdkfd"} }
-func (*linux) Topology() fs.FS            { return os.DirFS("/sys/devices/virtual/kfd/kfd/topology") }
-func (*linux) Host() fs.FS                { return os.DirFS("/") }
-func (*linux) CloseFD(fd int) error       { return unix.Close(fd) }
+func (*linux) Capabilities() Capabilities {
+	if os.Getenv("KFDSIM") != "" { // kfdsim tells its children
+		return Capabilities{Name: "Linux amdkfd, simulated by kfdsim", Simulated: true}
+	}
+	return Capabilities{Name: "Linux amdkfd"}
+}
+
+func (*linux) Topology() fs.FS      { return os.DirFS("/sys/devices/virtual/kfd/kfd/topology") }
+func (*linux) Host() fs.FS          { return os.DirFS("/") }
+func (*linux) CloseFD(fd int) error { return unix.Close(fd) }
 
 func (*linux) Open(path string) (int, error) {
 	return unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0)

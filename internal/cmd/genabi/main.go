@@ -25,7 +25,7 @@ import (
 var (
 	headers = []string{"linux/kfd_ioctl.h", "linux/kfd_sysfs.h", "drm/drm.h", "drm/amdgpu_drm.h"}
 
-	define = regexp.MustCompile(`(?m)^#\s*define\s+(\w+)[ \t]+(?:\\\n)?(.*)`)
+	define = regexp.MustCompile(`(?m)^#\s*define\s+(\w+)[ \t]+(.*)`)
 	// wanted selects the macros: all of KFD's, and the DRM queries that a compute runtime makes.
 	wanted = regexp.MustCompile(`^((AMDKFD|KFD|HSA)_\w+|DRM_IOCTL_(VERSION|GET_CLIENT|AMDGPU_INFO)|` +
 		`AMDGPU_INFO_(ACCEL_WORKING|READ_MMR_REG|DEV_INFO|MEMORY)|AMDGPU_IDS_FLAGS_\w+)$`)
@@ -75,7 +75,7 @@ func read(uapi string) (*abi, error) {
 			return nil, fmt.Errorf("%w (scripts/install-tools unpacks the headers)", err)
 		}
 		src += "#include <" + h + ">\n"
-		for _, m := range define.FindAllStringSubmatch(string(text), -1) {
+		for _, m := range define.FindAllStringSubmatch(strings.ReplaceAll(string(text), "\\\n", " "), -1) {
 			if !wanted.MatchString(m[1]) {
 				continue
 			}
