@@ -1,0 +1,24 @@
+//go:build amd64 || arm64
+
+package mmio
+
+// Store32 stores v to host memory that a GPU polls, after all earlier stores.
+//
+//go:noescape
+func Store32(p *uint32, v uint32)
+
+// Store64 is [Store32] for 64 bits.
+//
+//go:noescape
+func Store64(p *uint64, v uint64)
+
+// Ring stores a queue's write pointer and then its doorbell, each after all
+// earlier stores and each in one piece.
+//
+//go:noescape
+func Ring(writePointer *uint64, index uint64, doorbell *uint64, value uint64)
+
+// Load64 loads from host memory that a GPU writes, before all later accesses.
+//
+//go:noescape
+func Load64(p *uint64) uint64

@@ -1,0 +1,195 @@
+package kfd
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/gokfd/gokfd/kfd/ioctl"
+	"github.com/gokfd/gokfd/kfd/topology"
+)
+
+// A space is a GPU's address space, which lasts as long as the process.
+type space struct {
+	node      *topology.Node
+	renderFD  int
+	apertures ioctl.ProcessDeviceApertures
+	acquired  bool
+	ready     bool
+	doorbells uintptr
+	fault     atomic.Pointer[error]
+
+	trapHandler *Memory
+	trapUsers   int
+}
+
+// A GPU is a process's address space on one GPU.
+type GPU struct {
+	p            *Process
+	node         *topology.GPU
+	space        *space
+	usesTrapCode bool
+}
+
+// Acquire takes the address space of one of [Process.System]'s GPUs, which
+// wakes it. Asking again returns the same GPU.
+func (p *Process) Acquire(node *topology.GPU) (*GPU, error) {
+	if err := p.lock(); err != nil {
+		return nil, err
+	}
+	defer p.unlock()
+	if g := p.gpus[node.GPUID]; g != nil {
+		return g, nil
+	}
+	if only := p.caps.OnlyMajor; only != 0 && node.Target.Major != only {
+		return nil, fmt.Errorf("%w: %s drives only gfx%d GPUs, and touching this %v may crash it", errors.ErrUnsupported, p.caps.Name, only, node.Target)
+	}
+	s, err := p.acquireSpace(node.Node)
+	if err == nil {
+		err = p.watchFaults()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("acquire %v (node %d): %w", node, node.ID, err)
+	}
+	g := &GPU{p: p, node: node, space: s}
+	p.gpus[node.GPUID] = g
+	return g, nil
+}
+
+// acquireSpace remembers each step, since none can be undone or repeated.
+func (p *Process) acquireSpace(node *topology.Node) (*space, error) {
+	s := p.k.spaces[node.GPUID]
+	if s == nil {
+		i := slices.IndexFunc(p.k.apertures, func(a ioctl.ProcessDeviceApertures) bool { return a.GPUID == node.GPUID })
+		if i < 0 {
+			return nil, fmt.Errorf("KFD did not give gpu_id %#x to this process: a device cgroup denies %s, or the GPU appeared after the process opened KFD",
+				node.GPUID, node.RenderNode())
+		}
+		fd, err := p.openNode(node.RenderNode())
+		if err != nil {
+			return nil, err
+		}
+		s = &space{node: node, renderFD: fd, apertures: p.k.apertures[i]}
+		p.k.spaces[node.GPUID] = s
+	}
+	if !s.acquired {
+		if err := call(p, ioctl.AMDKFD_IOC_ACQUIRE_VM, &ioctl.AcquireVMArgs{DRMFD: uint32(s.renderFD), GPUID: node.GPUID}); err != nil {
+			return nil, err
+		}
+		s.acquired = true
+	}
+	if s.ready {
+		return s, nil
+	}
+	// On gfx10 only this call sets the LDS and scratch bases.
+	err := call(p, ioctl.AMDKFD_IOC_SET_MEMORY_POLICY, &ioctl.SetMemoryPolicyArgs{
+		GPUID:           node.GPUID,
+		DefaultPolicy:   ioctl.KFD_IOC_CACHE_POLICY_NONCOHERENT,
+		AlternatePolicy: ioctl.KFD_IOC_CACHE_POLICY_COHERENT,
+	})
+	if err == nil && p.k.eventPage != nil {
+		err = p.mapTo(p.k.eventPage, s)
+	}
+	s.ready = err == nil
+	return s, err
+}
+
+// Process returns the process that acquired the GPU.
+func (g *GPU) Process() *Process { return g.p }
+
+// Node returns the GPU's description.
+func (g *GPU) Node() *topology.GPU { return g.node }
+
+// Apertures returns the flat addresses at which kernels see LDS and scratch.
+func (g *GPU) Apertures() (lds, scratch uint64) {
+	return g.space.apertures.LDSBase, g.space.apertures.ScratchBase
+}
+
+// AvailableMemory estimates how many bytes of VRAM can still be allocated. Other
+// processes draw on the same memory.
+func (g *GPU) AvailableMemory() (uint64, error) {
+	args := ioctl.GetAvailableMemoryArgs{GPUID: g.node.GPUID}
+	err := call(g.p, ioctl.AMDKFD_IOC_AVAILABLE_MEMORY, &args)
+	return args.Available, err
+}
+
+// A Clock relates the GPU's timestamps to the host's time.
+type Clock struct {
+	Hertz uint64    // ticks a second
+	Ticks uint64    // the GPU's counter
+	Time  time.Time // when it was read
+}
+
+// Duration converts a difference of timestamps.
+func (c Clock) Duration(ticks int64) time.Duration {
+	hz := int64(c.Hertz)
+	return time.Duration(ticks/hz)*time.Second + time.Duration(ticks%hz)*time.Second/time.Duration(hz)
+}
+
+// Clock samples the counter behind the timestamps of packets.
+func (g *GPU) Clock() (Clock, error) {
+	var pin runtime.Pinner
+	defer pin.Unpin()
+	var info ioctl.DRMAMDGPUInfoDevice
+	query := ioctl.DRMAMDGPUInfo{ReturnPointer: pinned(&pin, &info), ReturnSize: uint32(unsafe.Sizeof(info)), Query: ioctl.AMDGPU_INFO_DEV_INFO}
+	if err := ioctl.Call(g.p.driver, g.space.renderFD, ioctl.DRM_IOCTL_AMDGPU_INFO, &query); err != nil {
+		return Clock{}, err
+	}
+	if info.GPUCounterFreq == 0 {
+		return Clock{}, fmt.Errorf("the driver gives no rate for the timestamps of %v", g.node)
+	}
+	args := ioctl.GetClockCountersArgs{GPUID: g.node.GPUID}
+	err := call(g.p, ioctl.AMDKFD_IOC_GET_CLOCK_COUNTERS, &args)
+	return Clock{Hertz: uint64(info.GPUCounterFreq) * 1000, Ticks: args.GPUClockCounter, Time: time.Now()}, err
+}
+
+// SetTrapHandler installs machine code as the second-level trap handler. A
+// process has one for each GPU: while another open Process has installed one,
+// that one stays. It goes when the last Process that asked for it closes.
+func (g *GPU) SetTrapHandler(code []byte) error {
+	if err := g.p.lock(); err != nil {
+		return err
+	}
+	defer g.p.unlock()
+	s := g.space
+	if s.trapHandler == nil {
+		m, err := g.alloc(len(code), Host)
+		if err != nil {
+			return err
+		}
+		copy(m.Bytes(), code)
+		if err := call(g.p, ioctl.AMDKFD_IOC_SET_TRAP_HANDLER, &ioctl.SetTrapHandlerArgs{TBAAddr: m.Addr(), GPUID: g.node.GPUID}); err != nil {
+			return errors.Join(err, m.free())
+		}
+		delete(g.p.memory, m)
+		s.trapHandler = m
+	}
+	if !g.usesTrapCode {
+		g.usesTrapCode = true
+		s.trapUsers++
+	}
+	return nil
+}
+
+// releaseTrapHandler hands the handler's memory to its last user, to free.
+func (g *GPU) releaseTrapHandler() error {
+	if !g.usesTrapCode {
+		return nil
+	}
+	s := g.space
+	if s.trapUsers == 1 {
+		if err := call(g.p, ioctl.AMDKFD_IOC_SET_TRAP_HANDLER, &ioctl.SetTrapHandlerArgs{GPUID: g.node.GPUID}); err != nil {
+			return err
+		}
+		s.trapHandler.p = g.p
+		g.p.memory[s.trapHandler] = struct{}{}
+		s.trapHandler = nil
+	}
+	s.trapUsers--
+	g.usesTrapCode = false
+	return nil
+}

@@ -1,0 +1,262 @@
+// Package kfd gives owned handles over the AMD KFD driver: the process, each
+// GPU's address space, memory, queues and events.
+//
+// KFD lets a process set up its descriptors, address spaces, doorbell mappings
+// and event page only once. They stay with the [ioctl.Driver] and serve every
+// later [Open]. All else is released by [Process.Close].
+//
+// Everything here is safe for concurrent use, except where it says otherwise.
+package kfd
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"syscall"
+	"unsafe"
+
+	"github.com/gokfd/gokfd/internal/recorder"
+	"github.com/gokfd/gokfd/kfd/ioctl"
+	"github.com/gokfd/gokfd/kfd/topology"
+)
+
+var (
+	// ErrClosed is the error of using what was closed, destroyed or freed.
+	ErrClosed = errors.New("already closed or freed")
+	// ErrOldKernel is the error of a kernel whose KFD gokfd cannot drive.
+	ErrOldKernel = errors.New("unsupported KFD version")
+)
+
+// The KFD 1.x versions that gokfd tells apart.
+const (
+	oldestMinor        = 11 // Linux 6.1
+	runtimeEnableMinor = 13
+	eventAgeMinor      = 14
+)
+
+// kept is the state that lasts as long as the process.
+type kept struct {
+	// mu guards kept and every object of every Process on it. The kernel
+	// serialises these calls anyway; only waits run outside the lock.
+	mu sync.Mutex
+
+	fd             int
+	opened         bool
+	minor          int
+	apertures      []ioctl.ProcessDeviceApertures
+	xnack          bool
+	runtimeEnabled bool
+	ready          bool
+	spaces         map[uint32]*space // by gpu_id
+	eventPage      *Memory
+	pageOffered    bool // a CREATE_EVENT has carried eventPage
+	pageAccepted   bool
+}
+
+type keptKey struct{}
+
+// A Process is a connection to KFD, and the owner of all that is made from it.
+type Process struct {
+	driver ioctl.Driver
+	caps   ioctl.Capabilities
+	system *topology.System
+	k      *kept
+
+	closed bool
+	gpus   map[uint32]*GPU
+	memory map[*Memory]struct{}
+	queues map[*Queue]struct{}
+	events map[*Event]struct{}
+	// faultEvents are the memory and the hardware exception event.
+	faultEvents [2]*Event
+}
+
+// Open finds the GPUs that the environment leaves visible and connects to KFD.
+// A nil driver means [ioctl.System]. With no GPU to use, the error matches
+// [topology.ErrNoGPU] and says why.
+func Open(d ioctl.Driver) (*Process, error) {
+	if d == nil {
+		d = ioctl.System()
+	}
+	d, err := recorder.FromEnv(d)
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{
+		driver: d,
+		caps:   d.Capabilities(),
+		k:      d.Keep(keptKey{}, func() any { return &kept{spaces: make(map[uint32]*space)} }).(*kept),
+		gpus:   make(map[uint32]*GPU),
+		memory: make(map[*Memory]struct{}),
+		queues: make(map[*Queue]struct{}),
+		events: make(map[*Event]struct{}),
+	}
+	if p.system, err = topology.Discover(d, os.LookupEnv); err != nil {
+		return nil, err
+	}
+	if runtime.GOARCH != "amd64" && runtime.GOARCH != "arm64" && !p.caps.Simulated {
+		return nil, fmt.Errorf("%w: gokfd drives GPUs from amd64 and arm64, not %s", errors.ErrUnsupported, runtime.GOARCH)
+	}
+	p.k.mu.Lock()
+	defer p.k.mu.Unlock()
+	if !p.k.ready {
+		if err := p.connect(); err != nil {
+			return nil, err
+		}
+		p.k.ready = true
+	}
+	return p, nil
+}
+
+// connect does what is done once in a process, and before any queue exists.
+// After a failure it can be run again.
+func (p *Process) connect() (err error) {
+	k := p.k
+	if !k.opened {
+		if k.fd, err = p.openNode(ioctl.KFDPath); err != nil {
+			return err
+		}
+		k.opened = true
+	}
+	if k.minor, err = p.readVersion(); err != nil {
+		return err
+	}
+	if k.apertures, err = p.readApertures(); err != nil {
+		return err
+	}
+	// A kernel built without SVM refuses the query, and has XNACK off.
+	xnack := ioctl.SetXnackModeArgs{XnackEnabled: -1}
+	k.xnack = call(p, ioctl.AMDKFD_IOC_SET_XNACK_MODE, &xnack) == nil && xnack.XnackEnabled != 0
+	if p.canEnableRuntime() {
+		err := call(p, ioctl.AMDKFD_IOC_RUNTIME_ENABLE, &ioctl.RuntimeEnableArgs{ModeMask: ioctl.KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK})
+		if err != nil && !errors.Is(err, syscall.EBUSY) { // EBUSY: it is on already
+			return err
+		}
+		k.runtimeEnabled = true
+	}
+	return nil
+}
+
+func (p *Process) openNode(path string) (int, error) {
+	for {
+		fd, err := p.driver.Open(path)
+		if err == nil {
+			return fd, nil
+		}
+		if !errors.Is(err, syscall.EINTR) {
+			return -1, topology.ExplainOpen(p.driver, path, err)
+		}
+	}
+}
+
+func (p *Process) readVersion() (minor int, err error) {
+	var v ioctl.GetVersionArgs
+	if err := call(p, ioctl.AMDKFD_IOC_GET_VERSION, &v); err != nil {
+		return 0, err
+	}
+	switch {
+	case v.MajorVersion == 0 && v.MinorVersion == 0:
+		return 0, errors.New("GET_VERSION succeeded and left version 0.0: the kernel's copy-out of ioctl results is broken")
+	case v.MajorVersion != 1:
+		return 0, fmt.Errorf("%w: the kernel has KFD %d.%d, and gokfd knows only 1.x; look for a newer gokfd", ErrOldKernel, v.MajorVersion, v.MinorVersion)
+	case v.MinorVersion < oldestMinor:
+		return 0, fmt.Errorf("%w: the kernel is too old: it has KFD 1.%d, and gokfd needs 1.%d; upgrade to Linux 6.1 or later", ErrOldKernel, v.MinorVersion, oldestMinor)
+	case p.caps.MaxMinor != 0:
+		return int(min(v.MinorVersion, p.caps.MaxMinor)), nil
+	}
+	return int(v.MinorVersion), nil
+}
+
+func (p *Process) readApertures() ([]ioctl.ProcessDeviceApertures, error) {
+	var args ioctl.GetProcessAperturesNewArgs
+	if err := call(p, ioctl.AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, &args); err != nil || args.NumOfNodes == 0 {
+		return nil, err
+	}
+	list := make([]ioctl.ProcessDeviceApertures, args.NumOfNodes)
+	var pin runtime.Pinner
+	defer pin.Unpin()
+	args.KFDProcessDeviceAperturesPtr = pinned(&pin, &list[0])
+	if err := call(p, ioctl.AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, &args); err != nil {
+		return nil, err
+	}
+	return list[:min(len(list), int(args.NumOfNodes))], nil
+}
+
+// canEnableRuntime applies libhsakmt's conditions for RUNTIME_ENABLE.
+func (p *Process) canEnableRuntime() bool {
+	for _, n := range p.system.Nodes {
+		if n.Err == nil && n.IsGPU() && n.Capability&topology.CapDebugFirmware == 0 {
+			return false
+		}
+	}
+	return p.k.minor >= runtimeEnableMinor && !p.caps.NoFaultReports
+}
+
+// System returns the machine as it was seen at [Open].
+func (p *Process) System() *topology.System { return p.system }
+
+// Capabilities says what the kernel can bear.
+func (p *Process) Capabilities() ioctl.Capabilities { return p.caps }
+
+// Version returns the version of the KFD interface.
+func (p *Process) Version() (major, minor int) { return 1, p.k.minor }
+
+// XNACK reports whether the process's GPUs retry after a page fault, which
+// code objects built with "xnack+" require.
+func (p *Process) XNACK() bool { return p.k.xnack }
+
+// ReportsTraps reports whether the kernel passes a wave's trap on to its queue.
+// It does from KFD 1.13 on, if every GPU's firmware is recent enough.
+func (p *Process) ReportsTraps() bool { return p.k.runtimeEnabled }
+
+// Close destroys the process's queues, dropping their pending work, and then
+// its events and memory. What could not be released is tried again by the next
+// call. No other goroutine may still use the memory or ring a doorbell.
+func (p *Process) Close() error {
+	// A fault outlives this Process, so the next one must learn of it.
+	_ = p.PollFaults()
+	p.k.mu.Lock()
+	defer p.k.mu.Unlock()
+	p.closed = true
+	var errs []error
+	for q := range p.queues {
+		errs = append(errs, q.destroy())
+	}
+	if len(p.queues) > 0 { // the GPU may still use the rest
+		return errors.Join(errs...)
+	}
+	for _, g := range p.gpus {
+		errs = append(errs, g.releaseTrapHandler())
+	}
+	for e := range p.events {
+		errs = append(errs, e.destroy())
+	}
+	for m := range p.memory {
+		errs = append(errs, m.free())
+	}
+	return errors.Join(errs...)
+}
+
+// lock takes the lock unless the process is closed.
+func (p *Process) lock() error {
+	p.k.mu.Lock()
+	if p.closed {
+		p.k.mu.Unlock()
+		return fmt.Errorf("KFD process: %w", ErrClosed)
+	}
+	return nil
+}
+
+func (p *Process) unlock() { p.k.mu.Unlock() }
+
+func call[T any](p *Process, req ioctl.Request, args *T) error {
+	return ioctl.Call(p.driver, p.k.fd, req, args)
+}
+
+// pinned returns the address of *v, which stays valid until pin is unpinned.
+func pinned[T any](pin *runtime.Pinner, v *T) uint64 {
+	pin.Pin(v)
+	return uint64(uintptr(unsafe.Pointer(v)))
+}

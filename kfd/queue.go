@@ -1,0 +1,261 @@
+package kfd
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"syscall"
+
+	"github.com/gokfd/gokfd/internal/mmio"
+	"github.com/gokfd/gokfd/internal/rawmem"
+	"github.com/gokfd/gokfd/kfd/ioctl"
+)
+
+// A QueueType says which engine runs a queue, and so which packets it takes.
+type QueueType uint32
+
+// The queue types.
+const (
+	AQL  QueueType = ioctl.KFD_IOC_QUEUE_TYPE_COMPUTE_AQL
+	SDMA QueueType = ioctl.KFD_IOC_QUEUE_TYPE_SDMA
+)
+
+func (t QueueType) String() string {
+	switch t {
+	case AQL:
+		return "AQL"
+	case SDMA:
+		return "SDMA"
+	}
+	return fmt.Sprintf("QueueType(%d)", uint32(t))
+}
+
+// A Priority ranks a queue among those that compete for a GPU.
+type Priority int
+
+// The priorities, which are those of ROCr.
+const (
+	LowPriority Priority = iota - 1
+	NormalPriority
+	HighPriority
+)
+
+const (
+	eopSize       = 4096
+	doorbellsSize = 0x2000
+	anySDMAEngine = 0xffffffff
+)
+
+// A QueueConfig describes a queue. The ring and the pointer page are filled in
+// before the queue is made, and outlive it. Package hsa/queue does both.
+type QueueConfig struct {
+	Type     QueueType
+	Priority Priority
+	// Ring is a whole allocation of [Host] memory whose size is a power of two.
+	Ring *Memory
+	// Pointers is one page of this GPU's [Host] memory. It holds the 64-bit
+	// write and read pointers at these offsets.
+	Pointers                *Memory
+	WriteOffset, ReadOffset int
+	// The kernel reports an AQL queue's exception by setting bit code-1 of the
+	// 64 bits at ErrorPayload, and then ErrorEvent. Both may be zero.
+	ErrorPayload uint64
+	ErrorEvent   *Event
+}
+
+// A Queue is a ring that the GPU's scheduler runs.
+type Queue struct {
+	gpu          *GPU
+	id           uint32
+	writePointer *uint64
+	doorbell     *uint64
+	buffers      []*Memory // the end-of-pipe buffer and the context-save area
+	warning      string
+}
+
+// NewQueue hands a ring to the GPU. With no SDMA slot left it fails with
+// ENOMEM, and with too many queues in the process, ENOSPC.
+func (g *GPU) NewQueue(c QueueConfig) (*Queue, error) {
+	if err := g.p.lock(); err != nil {
+		return nil, err
+	}
+	defer g.p.unlock()
+	q := &Queue{gpu: g}
+	err := c.check()
+	if err == nil {
+		err = g.Fault() // a queue made after a fault would never run
+	}
+	if err == nil {
+		err = q.create(c)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("create an %v queue on %v: %w", c.Type, g.node, err), q.destroy())
+	}
+	return q, nil
+}
+
+func (c QueueConfig) check() error {
+	inPage := func(offset int) bool { return offset >= 0 && offset < pageSize && offset%8 == 0 }
+	switch {
+	case c.Type != AQL && c.Type != SDMA:
+		return errors.New("the type must be AQL or SDMA")
+	case c.Priority < LowPriority || c.Priority > HighPriority:
+		return fmt.Errorf("priority %d is none of LowPriority, NormalPriority and HighPriority", c.Priority)
+	case c.Ring == nil || !c.Ring.allocated || c.Ring.size&(c.Ring.size-1) != 0 || uint64(c.Ring.size) > 1<<31:
+		return errors.New("the ring must be live memory whose size is a power of two, 2 GiB at most")
+	case c.Pointers == nil || !c.Pointers.allocated || !c.Pointers.visible || c.Pointers.size != pageSize:
+		return errors.New("the pointers must lie in host memory of exactly one page")
+	case !inPage(c.WriteOffset) || !inPage(c.ReadOffset) || c.WriteOffset == c.ReadOffset:
+		return fmt.Errorf("pointer offsets %d and %d must be different multiples of 8 inside the page", c.WriteOffset, c.ReadOffset)
+	}
+	return nil
+}
+
+func (q *Queue) create(c QueueConfig) (err error) {
+	g := q.gpu
+	args := ioctl.CreateQueueArgs{
+		GPUID:               g.node.GPUID,
+		QueueType:           uint32(c.Type),
+		QueuePercentage:     ioctl.KFD_MAX_QUEUE_PERCENTAGE,
+		QueuePriority:       [...]uint32{0, 7, ioctl.KFD_MAX_QUEUE_PRIORITY}[c.Priority-LowPriority],
+		RingBaseAddress:     c.Ring.Addr(),
+		RingSize:            uint32(c.Ring.size),
+		WritePointerAddress: c.Pointers.Addr() + uint64(c.WriteOffset),
+		ReadPointerAddress:  c.Pointers.Addr() + uint64(c.ReadOffset),
+	}
+	if c.Type == SDMA {
+		args.SDMAEngineID = anySDMAEngine
+		err = call(g.p, ioctl.AMDKFD_IOC_CREATE_QUEUE, &args)
+	} else {
+		err = q.createCompute(c, &args)
+	}
+	if err != nil {
+		return err
+	}
+	q.id = args.QueueID
+	g.p.queues[q] = struct{}{}
+	q.writePointer = rawmem.At[uint64](uintptr(args.WritePointerAddress))
+	q.doorbell, err = g.doorbell(args.DoorbellOffset)
+	return err
+}
+
+func (q *Queue) createCompute(c QueueConfig, args *ioctl.CreateQueueArgs) error {
+	g := q.gpu
+	// libhsakmt gives the AQL queues of gfx942 and its successors none.
+	if t := g.node.Target; t.Major != 9 || t.Minor < 4 {
+		eop, err := g.alloc(eopSize, endOfPipe)
+		if err != nil {
+			return err
+		}
+		q.buffers = append(q.buffers, eop)
+		args.EOPBufferAddress, args.EOPBufferSize = eop.Addr(), eopSize
+	}
+	layouts := saveLayouts(g.node.Node)
+	for i, l := range layouts {
+		area, err := g.alloc(l.total(), saveArea)
+		if err != nil {
+			return err
+		}
+		l.writeHeaders(area.Bytes(), c.ErrorPayload, c.ErrorEvent)
+		args.CtxSaveRestoreAddress, args.CtxSaveRestoreSize, args.CtlStackSize = area.Addr(), uint32(l.context), uint32(l.controlStack)
+		if err = call(g.p, ioctl.AMDKFD_IOC_CREATE_QUEUE, args); err == nil {
+			q.buffers = append(q.buffers, area)
+			break
+		}
+		if err := area.free(); err != nil {
+			return err
+		}
+		if !errors.Is(err, syscall.EINVAL) {
+			return err
+		}
+		if i == len(layouts)-1 {
+			return fmt.Errorf("%w (the kernel may want other context-save sizes than those tried: %v; please report this with the output of kfdinfo -save)", err, layouts)
+		}
+		q.warning = fmt.Sprintf("this kernel demands a context-save area that is too small for %v, so preemption may corrupt or hang a kernel; update to a kernel from 2026 or later", g.node.Target)
+	}
+	return nil
+}
+
+// doorbell maps the GPU's doorbells on first use, and returns one of them.
+func (g *GPU) doorbell(offset uint64) (*uint64, error) {
+	size := uintptr(max(doorbellsSize, pageSize))
+	within := offset & uint64(size-1)
+	if g.space.doorbells == 0 {
+		addr, err := g.p.driver.Reserve(size)
+		if err != nil {
+			return nil, fmt.Errorf("reserve addresses for the doorbells: %w", err)
+		}
+		if err := g.p.mmap(addr, size, g.p.k.fd, offset-within); err != nil {
+			return nil, errors.Join(fmt.Errorf("mmap the doorbells: %w", err), g.p.driver.Munmap(addr, size))
+		}
+		g.space.doorbells = addr
+	}
+	return rawmem.At[uint64](g.space.doorbells + uintptr(within)), nil
+}
+
+// Warning describes a defect of the kernel that affects the queue, or is empty.
+func (q *Queue) Warning() string { return q.warning }
+
+// Ring stores the write pointer and then rings the doorbell, both after every
+// earlier store. An AQL doorbell takes writePointer-1, an SDMA doorbell
+// writePointer. Calls must not overlap, nor follow Destroy.
+func (q *Queue) Ring(writePointer, doorbell uint64) {
+	mmio.Ring(q.writePointer, writePointer, q.doorbell, doorbell)
+}
+
+// SetCUMask confines the queue to some compute units: bit i%32 of mask[i/32]
+// allows unit i. From gfx10 on, units 2k and 2k+1 go together.
+func (q *Queue) SetCUMask(mask []uint32) error {
+	const evenBits = 0x55555555
+	node := q.gpu.node
+	mask = slices.Clone(mask)
+	usable := false
+	for i, word := range mask {
+		if node.Target.Major >= 10 && word&evenBits != word>>1&evenBits {
+			return fmt.Errorf("CU mask word %d, %#08x, splits a pair: on %v, compute units 2k and 2k+1 must be chosen together", i, word, node)
+		}
+		exist := min(max(node.ComputeUnits-32*i, 0), 32)
+		usable = usable || uint64(word)&(1<<exist-1) != 0
+	}
+	if !usable {
+		return fmt.Errorf("the CU mask allows none of the %d compute units of %v, so the queue would never run", node.ComputeUnits, node)
+	}
+	var pin runtime.Pinner
+	defer pin.Unpin()
+	return q.ifLive(func() error {
+		return call(q.gpu.p, ioctl.AMDKFD_IOC_SET_CU_MASK, &ioctl.SetCUMaskArgs{QueueID: q.id, NumCUMask: uint32(32 * len(mask)), CUMaskPtr: pinned(&pin, &mask[0])})
+	})
+}
+
+// Destroy takes the queue off the GPU. It does not wait: pending work is dropped.
+func (q *Queue) Destroy() error { return q.ifLive(q.destroy) }
+
+// ifLive keeps a stale id, which may be another queue's by now, from the kernel.
+func (q *Queue) ifLive(f func() error) error {
+	p := q.gpu.p
+	p.k.mu.Lock()
+	defer p.k.mu.Unlock()
+	if _, ok := p.queues[q]; !ok {
+		return fmt.Errorf("queue: %w", ErrClosed)
+	}
+	return f()
+}
+
+func (q *Queue) destroy() (err error) {
+	const linuxETIME = syscall.Errno(62)
+	p := q.gpu.p
+	if _, ok := p.queues[q]; ok {
+		err = call(p, ioctl.AMDKFD_IOC_DESTROY_QUEUE, &ioctl.DestroyQueueArgs{QueueID: q.id})
+		// After a failed preemption or a reset, the queue is gone all the same.
+		if err != nil && !errors.Is(err, linuxETIME) && !errors.Is(err, syscall.ETIMEDOUT) && !errors.Is(err, syscall.EIO) {
+			return err
+		}
+		delete(p.queues, q)
+	}
+	for _, m := range q.buffers {
+		err = errors.Join(err, m.free())
+	}
+	q.buffers = nil
+	return err
+}
