@@ -34,3 +34,18 @@ func (d *driver) Capabilities() ioctl.Capabilities {
 	c.Name, c.Simulated = d.inner.Capabilities().Name+" (FreeBSD amdkfd)", true
 	return c
 }
+
+// Personality boots the port round a Linux driver, and returns the backend on
+// top of it and the function that ends the process.
+//
+// Nobody knows which build a porter runs, so the two GPUs get different ones:
+// gfx1151 has a node directory and direct mode, the other one node and bounce mode.
+func Personality(linux ioctl.Driver, violate func(name, detail string)) (d ioctl.Driver, exit func()) {
+	k := New(linux, Config{Bounce: true}, violate)
+	if gpus := k.gpus(); len(gpus) > 0 && gpus[0].target == 110501 {
+		k.config = Config{NodeDirectory: true, NoRenderAlias: true}
+	}
+	// A call that the backend holds back is still the caller's mistake.
+	b := freebsd.New(k, freebsd.Options{Refused: func(reason string) { violate(Panic, reason) }})
+	return Driver(b, linux), func() { b.Stop(); k.Exit() }
+}
