@@ -169,11 +169,24 @@ func (p *Process) wait(e *Event, timeout time.Duration) (woken bool, err error) 
 	if err := call(p, ioctl.AMDKFD_IOC_WAIT_EVENTS, &args); err != nil || args.WaitResult != ioctl.KFD_IOC_WAIT_RESULT_COMPLETE {
 		return false, err
 	}
+	explained := faults < len(faultEvents)
 	if e != nil && e.age != 0 {
-		e.age = entries[faults].SignalEventData().LastEventAge
+		age := entries[faults].SignalEventData().LastEventAge
+		explained = explained || age != e.age
+		e.age = age
 	}
 	if faults == len(faultEvents) {
-		err = p.recordFaults(faultEvents, entries[0].MemoryExceptionData(), entries[1].HWExceptionData())
+		if memory, hw := entries[0].MemoryExceptionData(), entries[1].HWExceptionData(); memory.GPUID != 0 || hw.GPUID != 0 {
+			return true, p.recordFaults(faultEvents, memory, hw)
+		}
 	}
-	return true, err
+	// Older kernels, Linux 6.1 among them, set the hardware exception event
+	// and copy out none of its data. Only a wait without e can tell.
+	switch {
+	case explained:
+		return true, nil
+	case e != nil:
+		return true, p.PollFaults()
+	}
+	return true, p.recordFaults(faultEvents, new(ioctl.MemoryExceptionData), &ioctl.HWExceptionData{GPUID: everyGPU})
 }

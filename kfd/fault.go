@@ -52,6 +52,9 @@ func (p *Process) PollFaults() error {
 	return err
 }
 
+// everyGPU stands for the gpu_id of a reset that came without one.
+const everyGPU = ^uint32(0)
+
 var faultEventTypes = [2]uint32{ioctl.KFD_IOC_EVENT_MEMORY, ioctl.KFD_IOC_EVENT_HW_EXCEPTION}
 
 // watchFaults creates the fault events, which must exist before any queue.
@@ -68,9 +71,6 @@ func (p *Process) watchFaults() (err error) {
 }
 
 func (p *Process) recordFaults(events [2]*Event, memory *ioctl.MemoryExceptionData, hw *ioctl.HWExceptionData) error {
-	if memory.GPUID == 0 && hw.GPUID == 0 {
-		return nil
-	}
 	p.k.mu.Lock()
 	defer p.k.mu.Unlock()
 	var errs []error
@@ -84,7 +84,7 @@ func (p *Process) recordFaults(events [2]*Event, memory *ioctl.MemoryExceptionDa
 		reset := error(&Reset{ECC: hw.ResetCause == ioctl.KFD_HW_EXCEPTION_ECC, MemoryLost: hw.MemoryLost != 0})
 		for _, n := range p.system.Nodes {
 			for _, s := range p.k.spaces {
-				if n.GPUID == hw.GPUID && sameCard(n, s.node) {
+				if hw.GPUID == everyGPU || n.GPUID == hw.GPUID && sameCard(n, s.node) {
 					s.fault.CompareAndSwap(nil, &reset)
 				}
 			}

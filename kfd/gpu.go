@@ -46,7 +46,7 @@ func (p *Process) Acquire(node *topology.GPU) (*GPU, error) {
 		return g, nil
 	}
 	if only := p.caps.OnlyMajor; only != 0 && node.Target.Major != only {
-		return nil, fmt.Errorf("%w: %s drives only gfx%d GPUs, and touching this %v may crash it", errors.ErrUnsupported, p.caps.Name, only, node.Target)
+		return nil, node.Unsupported // touching it may crash the kernel
 	}
 	s, err := p.acquireSpace(node.Node)
 	if err == nil {
@@ -107,6 +107,18 @@ func (g *GPU) Node() *topology.GPU { return g.node }
 // Apertures returns the flat addresses at which kernels see LDS and scratch.
 func (g *GPU) Apertures() (lds, scratch uint64) {
 	return g.space.apertures.LDSBase, g.space.apertures.ScratchBase
+}
+
+// HostLink returns the GPU's link to the CPU, which says whether atomics cross
+// it. A topology that lists none gives a PCIe link with no flags.
+func (g *GPU) HostLink() (topology.Link, error) {
+	links, err := g.node.Links()
+	for _, l := range links {
+		if slices.ContainsFunc(g.p.system.CPUs, func(n *topology.Node) bool { return n.ID == l.To }) {
+			return l, nil
+		}
+	}
+	return topology.Link{From: g.node.ID, Type: topology.LinkPCIe}, err
 }
 
 // AvailableMemory estimates how many bytes of VRAM can still be allocated. Other

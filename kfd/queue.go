@@ -51,7 +51,7 @@ const (
 // before the queue is made, and outlive it. Package hsa/queue does both.
 type QueueConfig struct {
 	Type     QueueType
-	Priority Priority
+	Priority Priority // for AQL; an SDMA queue has the highest, as in ROCr
 	// Ring is a whole allocation of [Host] memory whose size is a power of two.
 	Ring *Memory
 	// Pointers is one page of this GPU's [Host] memory. It holds the 64-bit
@@ -118,14 +118,14 @@ func (q *Queue) create(c QueueConfig) (err error) {
 		GPUID:               g.node.GPUID,
 		QueueType:           uint32(c.Type),
 		QueuePercentage:     ioctl.KFD_MAX_QUEUE_PERCENTAGE,
-		QueuePriority:       [...]uint32{0, 7, ioctl.KFD_MAX_QUEUE_PRIORITY}[c.Priority-LowPriority],
+		QueuePriority:       [...]uint32{0, 7, 11}[c.Priority-LowPriority],
 		RingBaseAddress:     c.Ring.Addr(),
 		RingSize:            uint32(c.Ring.size),
 		WritePointerAddress: c.Pointers.Addr() + uint64(c.WriteOffset),
 		ReadPointerAddress:  c.Pointers.Addr() + uint64(c.ReadOffset),
 	}
 	if c.Type == SDMA {
-		args.SDMAEngineID = anySDMAEngine
+		args.SDMAEngineID, args.QueuePriority = anySDMAEngine, ioctl.KFD_MAX_QUEUE_PRIORITY
 		err = call(g.p, ioctl.AMDKFD_IOC_CREATE_QUEUE, &args)
 	} else {
 		err = q.createCompute(c, &args)

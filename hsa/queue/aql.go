@@ -1,0 +1,216 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+	"unsafe"
+
+	"github.com/gokfd/gokfd/hsa/aql"
+	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/mmio"
+	"github.com/gokfd/gokfd/internal/rawmem"
+	"github.com/gokfd/gokfd/kfd"
+)
+
+const (
+	packetSize     = int(unsafe.Sizeof(aql.Packet{}))
+	defaultPackets = 4096
+	minPackets     = 64
+	maxPackets     = 1 << 17
+)
+
+// A Config holds the options of a queue. The zero value is a good one.
+type Config struct {
+	// StartTimeout bounds the new queue's proof that it runs: 10 s if 0.
+	StartTimeout time.Duration
+
+	// The rest apply to AQL queues.
+
+	// Packets is the size of the ring, a power of two from 64 to 131072: 4096
+	// if 0. A ring takes at least a page.
+	Packets  int
+	Priority kfd.Priority
+	// CUMask, if not empty, is passed to [kfd.Queue.SetCUMask].
+	CUMask []uint32
+}
+
+// An AQL is a queue of kernel dispatches and barriers.
+//
+// [AQL.Submit] is the simple way to add packets. The fast way is to check
+// [AQL.HasRoom], fill [AQL.Slot] and [AQL.Publish] it for each packet, and then
+// [AQL.Ring] once.
+type AQL struct {
+	ring
+	slots      []aql.Packet
+	descriptor *descriptor
+	invalidate aql.Indirect
+	// The firmware reports through inactive, the kernel through exception.
+	inactive, exception *signal.Signal
+
+	err     error // guarded by mu, as is scratch
+	scratch scratchState
+}
+
+// NewAQL creates a queue and has it complete one barrier packet. If it does not
+// in time, the error is a [*StallError].
+func NewAQL(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*AQL, error) {
+	if c.Packets == 0 {
+		c.Packets = defaultPackets
+	}
+	if c.Packets < minPackets || c.Packets > maxPackets || c.Packets&(c.Packets-1) != 0 {
+		return nil, fmt.Errorf("a ring of %d packets: the size must be a power of two from %d to %d", c.Packets, minPackets, maxPackets)
+	}
+	q := &AQL{ring: ring{kind: kfd.AQL, gpu: g, signals: signals}}
+	var proof *signal.Signal
+	err := q.create(c)
+	if err == nil {
+		proof, err = q.prove(ctx, c.StartTimeout, "a new queue's first barrier packet", q.Err, func(s *signal.Signal) {
+			q.Push(aql.Barrier{Header: aql.SystemFence, Signal: s.Handle()}.Packet())
+			q.Ring()
+		})
+	}
+	if err != nil {
+		return nil, errors.Join(err, q.Close())
+	}
+	proof.Release()
+	return q, nil
+}
+
+func (q *AQL) create(c Config) (err error) {
+	const writeOffset, readOffset = int(unsafe.Offsetof(descriptor{}.writeIndex)), int(unsafe.Offsetof(descriptor{}.readIndex))
+	if err := q.allocate(max(c.Packets*packetSize, os.Getpagesize()), writeOffset, readOffset); err != nil {
+		return err
+	}
+	q.slots = rawmem.Slice[aql.Packet](uintptr(q.memory.Addr()), q.memory.Size()/packetSize)
+	for i := range q.slots {
+		q.slots[i] = aql.Packet{Header: aql.Header(aql.TypeInvalid)} // a zero header is a live packet
+	}
+	if q.inactive, err = q.signals.New(0); err != nil {
+		return err
+	}
+	if q.exception, err = q.signals.New(0); err != nil {
+		return err
+	}
+	q.fillDescriptor()
+	q.hw, err = q.gpu.NewQueue(kfd.QueueConfig{
+		Type: kfd.AQL, Priority: c.Priority,
+		Ring: q.memory, Pointers: q.page, WriteOffset: writeOffset, ReadOffset: readOffset,
+		ErrorPayload: q.exception.Handle() + signal.ValueOffset, ErrorEvent: q.signals.Event(),
+	})
+	if err == nil && len(c.CUMask) > 0 {
+		err = q.hw.SetCUMask(c.CUMask)
+	}
+	return err
+}
+
+// Addr returns the address of the queue's amd_queue_t, which some kernels take
+// as a hidden argument.
+func (q *AQL) Addr() uint64 { return q.page.Addr() }
+
+// Warning describes a defect of the kernel that affects the queue, or is empty.
+func (q *AQL) Warning() string { return q.hw.Warning() }
+
+// Next returns the index that the next packet will have.
+func (q *AQL) Next() uint64 { return q.write }
+
+// HasRoom reports whether n more packets fit in the ring.
+func (q *AQL) HasRoom(n int) bool { return q.hasRoom(uint64(n), uint64(len(q.slots))) }
+
+// Slot returns the slot of the next packet, for which there must be room. The
+// caller writes all of it but Header and Setup, and reads none of it.
+func (q *AQL) Slot() *aql.Packet { return &q.slots[q.write&uint64(len(q.slots)-1)] }
+
+// Publish completes the packet in [AQL.Slot] with its first four bytes, in one
+// store that follows all earlier ones.
+func (q *AQL) Publish(header aql.Header, setup uint16) {
+	mmio.Store32((*uint32)(unsafe.Pointer(q.Slot())), uint32(header)|uint32(setup)<<16)
+	q.write++
+}
+
+// Push copies a packet into the next slot, for which there must be room, and
+// publishes it.
+func (q *AQL) Push(p aql.Packet) {
+	slot := q.Slot()
+	slot.Word, slot.Body, slot.Signal = p.Word, p.Body, p.Signal
+	q.Publish(p.Header, p.Setup)
+}
+
+// Ring tells the GPU of all packets published so far. There must be a new one.
+func (q *AQL) Ring() { q.hw.Ring(q.write, q.write-1) }
+
+// Submit adds packets and rings the doorbell, waiting while the ring is full.
+// After an error, the packets before the one that was waiting still run.
+func (q *AQL) Submit(ctx context.Context, packets ...aql.Packet) error {
+	if err := q.Err(); err != nil {
+		return err
+	}
+	for len(packets) > 0 {
+		if err := q.wait(ctx, q.Err, func() bool { return q.HasRoom(1) }); err != nil {
+			return err
+		}
+		for ; len(packets) > 0 && q.HasRoom(1); packets = packets[1:] {
+			q.Push(packets[0])
+		}
+		q.Ring()
+	}
+	return nil
+}
+
+// Wait waits until the signal is 0, or the queue fails.
+func (q *AQL) Wait(ctx context.Context, s *signal.Signal) error {
+	return q.wait(ctx, q.Err, func() bool { return s.Load() == 0 })
+}
+
+// InvalidateCode returns the packet that drops the GPU's cached instructions.
+// It must complete between loading code and running it, on any one queue.
+func (q *AQL) InvalidateCode(done *signal.Signal) aql.Packet {
+	c := q.invalidate
+	c.Signal = done.Handle()
+	return c.Packet()
+}
+
+// Err returns what has stopped the queue for good: a [*Trap], a [*BadPacket],
+// or its GPU's fault. It also answers the firmware's request for scratch, so a
+// wait that is not the queue's own must call it.
+func (q *AQL) Err() error {
+	const needsScratch, wave32 = 0x401, 0x400
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if err := q.stateErr(); err != nil {
+		return err
+	}
+	if q.err != nil {
+		return q.err
+	}
+	switch mask, code := uint64(q.exception.Load()), uint64(q.inactive.Load()); {
+	case mask != 0:
+		q.err = payloadError(mask)
+	case code&needsScratch != 0:
+		q.err = q.answerScratch(code&wave32 != 0)
+	case code != 0:
+		q.err = inactiveError(code)
+	}
+	return q.err
+}
+
+// Close destroys the queue, dropping its pending work, and frees its memory.
+func (q *AQL) Close() error {
+	q.stopScratchWatch()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed {
+		return nil
+	}
+	if err := q.close(q.scratch.current.memory, q.scratch.next.memory); err != nil {
+		return err
+	}
+	for _, s := range []*signal.Signal{q.inactive, q.exception} {
+		if s != nil {
+			s.Release()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,138 @@
+// Package queue runs the rings through which a process feeds a GPU without a
+// system call: [AQL] for kernels and [SDMA] for copies.
+//
+// A queue has one producer: calls that add work must not overlap each other or
+// Close. Err and Indices are safe from any goroutine at any time.
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/mmio"
+	"github.com/gokfd/gokfd/internal/rawmem"
+	"github.com/gokfd/gokfd/internal/testhook"
+	"github.com/gokfd/gokfd/kfd"
+)
+
+// defaultStartTimeout is long because an eviction can pause a healthy queue.
+const defaultStartTimeout = 10 * time.Second
+
+// ring is what both kinds of queue are made of.
+type ring struct {
+	hw           *kfd.Queue
+	write        uint64 // the producer's index, which runs ahead of the write pointer
+	read         uint64 // the read pointer as the producer last saw it
+	kind         kfd.QueueType
+	gpu          *kfd.GPU
+	signals      *signal.Pool
+	memory, page *kfd.Memory
+	writePointer *uint64
+	readPointer  *uint64
+
+	mu     sync.Mutex // guards closed and, for an AQL queue, its errors and scratch
+	closed bool
+}
+
+// allocate makes the ring and the pointer page, each a whole allocation as the
+// kernel demands.
+func (r *ring) allocate(size, writeOffset, readOffset int) (err error) {
+	if r.memory, err = r.gpu.Alloc(size, kfd.Host); err != nil {
+		return err
+	}
+	if r.page, err = r.gpu.Alloc(1, kfd.Host); err != nil {
+		return err
+	}
+	clear(r.page.Bytes())
+	r.writePointer = rawmem.At[uint64](uintptr(r.page.Addr()) + uintptr(writeOffset))
+	r.readPointer = rawmem.At[uint64](uintptr(r.page.Addr()) + uintptr(readOffset))
+	r.write = testhook.StartIndex.Load()
+	r.read, *r.writePointer, *r.readPointer = r.write, r.write, r.write
+	return r.signals.Share(r.gpu)
+}
+
+// hasRoom reports whether the write index may advance by n in a ring of the
+// given size, which is never filled completely.
+func (r *ring) hasRoom(n, size uint64) bool {
+	return r.write+n-r.read < size || r.rereadRoom(n, size)
+}
+
+func (r *ring) rereadRoom(n, size uint64) bool {
+	r.read = mmio.Load64(r.readPointer)
+	return r.write+n-r.read < size
+}
+
+// Indices returns how far the GPU has fetched and how far it has been told to:
+// packets for AQL, bytes for SDMA. Fetched work need not have completed.
+func (r *ring) Indices() (read, write uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return 0, 0
+	}
+	return mmio.Load64(r.readPointer), mmio.Load64(r.writePointer)
+}
+
+// String names the queue for a person.
+func (r *ring) String() string { return fmt.Sprintf("%v queue of %v", r.kind, r.gpu.Node()) }
+
+// stateErr returns the errors that both kinds share. r.mu is held.
+func (r *ring) stateErr() error {
+	if r.closed {
+		return fmt.Errorf("%v: %w", r, kfd.ErrClosed)
+	}
+	return r.gpu.Fault()
+}
+
+// wait waits until done holds or the queue fails.
+func (r *ring) wait(ctx context.Context, queueErr func() error, done func() bool) error {
+	return r.signals.Wait(ctx, func() (bool, error) {
+		if err := queueErr(); err != nil {
+			return false, err
+		}
+		return done(), nil
+	})
+}
+
+// prove has a new queue complete one signal. On hardware the likeliest failure
+// is silence, and this turns it into an error before any real work is at stake.
+func (r *ring) prove(ctx context.Context, timeout time.Duration, stage string, queueErr func() error, submit func(*signal.Signal)) (*signal.Signal, error) {
+	s, err := r.signals.New(1)
+	if err != nil {
+		return nil, err
+	}
+	if timeout <= 0 {
+		timeout = defaultStartTimeout
+	}
+	deadline, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	submit(s)
+	err = r.wait(deadline, queueErr, func() bool { return s.Load() == 0 })
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		read, write := r.Indices()
+		err = &StallError{Stage: stage, Queue: r.String(), Read: read, Write: write, Signal: s.Load(), After: timeout}
+	}
+	return s, err
+}
+
+// close destroys the queue and then frees its memory and the extra buffers.
+// r.mu is held.
+func (r *ring) close(extra ...*kfd.Memory) error {
+	r.closed = true
+	if r.hw != nil {
+		if err := r.hw.Destroy(); err != nil {
+			return err // the GPU may still use the memory, so the process frees it
+		}
+	}
+	var errs []error
+	for _, m := range append(extra, r.memory, r.page) {
+		if m != nil {
+			errs = append(errs, m.Free())
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,186 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gokfd/gokfd/hsa/aql"
+	"github.com/gokfd/gokfd/internal/mmio"
+	"github.com/gokfd/gokfd/kfd"
+	"github.com/gokfd/gokfd/kfd/topology"
+)
+
+// Scratch holds the private memory of waves: stacks, spills and arrays. When a
+// dispatch needs more than the queue has, the firmware lets earlier ones finish,
+// stops, and raises the inactive signal. The host then swaps in a larger pool
+// and clears the signal. This is ROCr's handshake; ReserveScratch only moves
+// the allocation ahead of it, to where running out of memory can be survived.
+
+const (
+	// ROCr's limits.
+	maxWaveScratch = 8387584
+	maxXCCScratch  = 1<<32 - 1
+
+	maxWorkgroup = 1024
+	wavesBits    = 12 // of COMPUTE_TMPRING_SIZE, below the size of a wave
+)
+
+// A scratchPool has room for the same number of bytes in each of its waves.
+type scratchPool struct {
+	memory *kfd.Memory
+	addr   uint64
+	wave   int // bytes
+	waves  int // over all XCCs
+}
+
+type scratchState struct {
+	current, next scratchPool
+	stopWatch     func() // the producer's alone
+}
+
+// scratchLayout holds the figures of a GPU that size its scratch.
+type scratchLayout struct {
+	major, xccs, engines int
+	slots, maxWaves      int
+	unit, maxWave        int // bytes
+}
+
+func scratchLayoutOf(n *topology.Node) scratchLayout {
+	perCU := n.Properties.Int("max_slots_scratch_cu")
+	l := scratchLayout{
+		major: n.Target.Major, xccs: n.XCCs, engines: n.ShaderEngines,
+		// Engines with fewer CUs than others are given as many slots.
+		slots:    roundUp(n.ComputeUnits, n.ShaderEngines) * perCU,
+		maxWaves: n.ComputeUnits * perCU,
+	}
+	sizeBits := 13
+	switch l.unit = 1024; {
+	case l.major == 11:
+		l.unit, sizeBits = 256, 15
+	case l.major >= 12:
+		l.unit, sizeBits = 256, 18
+	}
+	l.maxWave = min((1<<sizeBits-1)*l.unit, maxWaveScratch)
+	return l
+}
+
+// fields returns the descriptor's fields for a pool, which may be the zero one.
+func (l scratchLayout) fields(p scratchPool) scratchFields {
+	// Word 3 of the buffer descriptor: 32-bit elements, swizzled by lane.
+	swizzle, format := uint32(1<<30), uint32(0x20814fac)
+	switch l.major {
+	case 9:
+		swizzle, format = 1<<31, 0x00ea4fac
+	case 10:
+		swizzle, format = 1<<31, 0x21814fac
+	}
+	waves := p.waves / l.xccs
+	if l.major >= 11 {
+		waves = p.waves / l.engines
+	}
+	perXCC := uint32(p.wave * p.waves / l.xccs)
+	return scratchFields{
+		tmpringSize:    uint32(min(waves, l.maxWaves) | p.wave/l.unit<<wavesBits),
+		resource:       [4]uint32{uint32(p.addr), uint32(p.addr>>32) | swizzle, perXCC, format},
+		address:        [2]uint32{uint32(p.addr), uint32(p.addr >> 32)},
+		bytesPerXCC:    [2]uint32{perXCC},
+		wave64LaneSize: uint32(p.wave / 64),
+	}
+}
+
+// ReserveScratch prepares the queue for dispatches whose PrivateSegmentSize is
+// laneBytes, in waves of 32 or 64 lanes. It is optional: without it the memory
+// is allocated while someone waits, and a failure stops the queue.
+func (q *AQL) ReserveScratch(laneBytes, lanes int) error {
+	if laneBytes < 0 || lanes != 32 && lanes != 64 {
+		return fmt.Errorf("scratch of %d bytes for each of %d lanes: a wave has 32 or 64 lanes, and the size cannot be negative", laneBytes, lanes)
+	}
+	q.mu.Lock()
+	err := q.stateErr()
+	if err == nil {
+		err = q.prepareScratch(laneBytes, lanes)
+	}
+	pending := q.scratch.next.memory != nil
+	q.mu.Unlock()
+	if pending {
+		// The handshake must be answered even if nobody waits.
+		q.stopScratchWatch()
+		q.scratch.stopWatch = q.signals.Watch(func() (bool, error) {
+			err := q.Err()
+			q.mu.Lock()
+			defer q.mu.Unlock()
+			return q.scratch.next.memory == nil, err
+		})
+	}
+	return err
+}
+
+func (q *AQL) stopScratchWatch() {
+	if q.scratch.stopWatch != nil {
+		q.scratch.stopWatch()
+	}
+}
+
+// prepareScratch sees to it that the current or the next pool is large enough.
+// A pool has a slot for every wave that the GPU can hold. If memory is short it
+// has fewer, down to one workgroup for each engine, and fewer waves run at once.
+func (q *AQL) prepareScratch(laneBytes, lanes int) error {
+	s, l := &q.scratch, scratchLayoutOf(q.gpu.Node().Node)
+	if laneBytes > l.maxWave/lanes {
+		return fmt.Errorf("%d bytes of scratch for each work-item exceed the limit of %v, %d", laneBytes, q.gpu.Node(), l.maxWave/lanes)
+	}
+	p := scratchPool{wave: roundUp(laneBytes*lanes, l.unit)}
+	if p.wave <= max(s.current.wave, s.next.wave) {
+		return nil
+	}
+	// The pool also serves smaller kernels, which may have the narrowest waves.
+	fewest := maxWorkgroup / q.gpu.Node().Properties.Int("wave_front_size")
+	perEngine := min(l.slots/l.engines, int(maxXCCScratch/uint64(p.wave))*l.xccs/l.engines)
+	for {
+		var err error
+		p.waves = perEngine * l.engines
+		if p.memory, err = q.gpu.Alloc(p.wave*p.waves, kfd.Scratch); err == nil {
+			break
+		}
+		if !errors.Is(err, kfd.ErrOutOfMemory) || perEngine <= fewest {
+			return err
+		}
+		perEngine = max(perEngine/2, fewest)
+	}
+	p.addr = p.memory.Addr()
+	old := s.next.memory
+	s.next = p
+	if old != nil {
+		return old.Free()
+	}
+	return nil
+}
+
+// answerScratch is the host's half of the handshake. q.mu is held.
+func (q *AQL) answerScratch(wave32 bool) error {
+	lanes := 64
+	if wave32 {
+		lanes = 32
+	}
+	// The read index may lag, so the dispatch that asks need not be the first.
+	s := &q.scratch
+	for i, end := mmio.Load64(q.readPointer), mmio.Load64(q.writePointer); i != end && s.next.memory == nil; i++ {
+		if p := q.slots[i&uint64(len(q.slots)-1)].AsDispatch(); p.Header.Type() == aql.TypeDispatch {
+			if err := q.prepareScratch(int(p.PrivateSegmentSize), lanes); err != nil {
+				return err
+			}
+		}
+	}
+	old := s.current
+	if s.next.memory != nil {
+		s.current, s.next = s.next, scratchPool{}
+	}
+	q.descriptor.scratch = scratchLayoutOf(q.gpu.Node().Node).fields(s.current)
+	q.inactive.Store(0)
+	if old.memory != nil && old.memory != s.current.memory {
+		_ = old.memory.Free() // what fails here, the process frees when it closes
+	}
+	return nil
+}
+
+func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }

@@ -1,0 +1,148 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gokfd/gokfd/hsa/sdma"
+	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/rawmem"
+	"github.com/gokfd/gokfd/kfd"
+	"github.com/gokfd/gokfd/kfd/topology"
+)
+
+const (
+	sdmaRingSize = 1 << 20
+	// These two keep a copy's commands well under half of the ring.
+	maxCopySize  = 16 << 30
+	maxCopyWaits = 1024
+)
+
+// A Copy moves bytes between two ranges that the GPU maps and that do not overlap.
+type Copy struct {
+	Dst, Src uint64
+	Size     uint64 // at most 16 GiB
+	// After lists up to 1024 signals that must be 0 first. The whole queue
+	// waits for them, so the work behind them must already be submitted.
+	After []*signal.Signal
+	// Done holds 1, and goes to 0 after the copy.
+	Done *signal.Signal
+	// Timed gives Done timestamps.
+	Timed bool
+}
+
+// An SDMA is a queue of one of the GPU's copy engines. All processes share a
+// dozen or so.
+type SDMA struct {
+	ring
+	engine   sdma.Engine
+	dwords   []uint32
+	commands []uint32 // reused by each submission, as is after
+	after    []uint64
+}
+
+// NewSDMA creates a queue and has it complete one signal. If it does not in
+// time, the error is a [*StallError]; if no queue is free, ENOMEM.
+func NewSDMA(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*SDMA, error) {
+	q := &SDMA{ring: ring{kind: kfd.SDMA, gpu: g, signals: signals}}
+	var proof *signal.Signal
+	err := q.create()
+	if err == nil {
+		proof, err = q.prove(ctx, c.StartTimeout, "a new queue's first signal", q.Err, func(s *signal.Signal) { q.push(Copy{Done: s}) })
+	}
+	if err != nil {
+		return nil, errors.Join(err, q.Close())
+	}
+	proof.Release()
+	return q, nil
+}
+
+func (q *SDMA) create() error {
+	const writeOffset, readOffset = 8, 0
+	link, err := q.gpu.HostLink()
+	if err != nil {
+		return err
+	}
+	q.engine = sdma.Engine{Major: q.gpu.Node().Target.Major, Atomics: link.Atomics(), HDP: link.Type != topology.LinkXGMI}
+	if err := q.allocate(sdmaRingSize, writeOffset, readOffset); err != nil {
+		return err
+	}
+	q.dwords = rawmem.Slice[uint32](uintptr(q.memory.Addr()), sdmaRingSize/4)
+	q.hw, err = q.gpu.NewQueue(kfd.QueueConfig{Type: kfd.SDMA, Ring: q.memory, Pointers: q.page, WriteOffset: writeOffset, ReadOffset: readOffset})
+	return err
+}
+
+// TrySubmit starts a copy, unless the ring is full.
+func (q *SDMA) TrySubmit(c Copy) (started bool, err error) {
+	switch {
+	case c.Done == nil:
+		return false, errors.New("a copy needs a Done signal")
+	case c.Size > maxCopySize || len(c.After) > maxCopyWaits:
+		return false, fmt.Errorf("a copy of %d bytes after %d signals: split it to stay within 16 GiB and %d signals", c.Size, len(c.After), maxCopyWaits)
+	case c.Dst < c.Src+c.Size && c.Src < c.Dst+c.Size:
+		return false, errors.New("the source and the destination of a copy overlap")
+	}
+	if err := q.Err(); err != nil {
+		return false, err
+	}
+	return q.push(c), nil
+}
+
+// Submit starts a copy, waiting while the ring is full.
+func (q *SDMA) Submit(ctx context.Context, c Copy) error {
+	return q.signals.Wait(ctx, func() (bool, error) { return q.TrySubmit(c) })
+}
+
+func (q *SDMA) push(c Copy) bool {
+	q.after = q.after[:0]
+	for _, s := range c.After {
+		q.after = append(q.after, s.Handle()+signal.ValueOffset)
+	}
+	done := c.Done.Handle()
+	command := sdma.Copy{Dst: c.Dst, Src: c.Src, Size: c.Size, After: q.after, Done: done + signal.ValueOffset}
+	if e := q.signals.Event(); e != nil {
+		command.Mailbox, command.EventID = e.Mailbox(), e.ID()
+	}
+	if c.Timed {
+		command.Start, command.End = done+signal.CopyStartOffset, done+signal.CopyEndOffset
+	}
+	q.commands = q.engine.Append(q.commands[:0], command)
+
+	// A command must not wrap round the end, so the tail becomes NOPs.
+	at, padding := int(q.write%sdmaRingSize/4), 0
+	if at+len(q.commands) > len(q.dwords) {
+		padding = len(q.dwords) - at
+	}
+	size := uint64(4 * (padding + len(q.commands)))
+	if !q.hasRoom(size, sdmaRingSize) {
+		return false
+	}
+	clear(q.dwords[at : at+padding])
+	copy(q.dwords[(at+padding)%len(q.dwords):], q.commands)
+	q.write += size
+	q.hw.Ring(q.write, q.write)
+	return true
+}
+
+// Wait waits until the signal is 0, or the queue fails.
+func (q *SDMA) Wait(ctx context.Context, s *signal.Signal) error {
+	return q.wait(ctx, q.Err, func() bool { return s.Load() == 0 })
+}
+
+// Err returns the fault that has stopped the queue's GPU for good, or nil.
+func (q *SDMA) Err() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.stateErr()
+}
+
+// Close destroys the queue, dropping its pending work, and frees its memory.
+func (q *SDMA) Close() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed {
+		return nil
+	}
+	return q.close()
+}

@@ -1,0 +1,112 @@
+// Package sdma encodes commands for the copy engines of AMD GPUs, in the
+// sequence that ROCr uses. It does no I/O: package hsa/queue puts commands on
+// a ring.
+package sdma
+
+// The first dword of each command: its opcode, sub-opcode and flags.
+const (
+	opCopyLinear = 0x1
+	opFence      = 0x5
+	opTrap       = 0x6
+	opPoll       = 0x8
+	opAtomic     = 0xa
+	opTimestamp  = 0xd | 2<<8 // the global counter
+	opGCR        = 0x11 | 1<<8
+
+	fenceUncached = 3 << 16 // from gfx10 on
+	fenceSystem   = 1 << 20 // from gfx12 on
+	pollMemory    = 1 << 31
+	pollEqual     = 3 << 28
+	atomicAdd64   = 47 << 25
+)
+
+const (
+	pollForever   = 0xfff<<16 | 4 // retries and interval
+	hdpRegister   = 0x80000000
+	gcrInvalidate = 0xc3c00000 // write back and invalidate every level
+	gcrWriteBack  = 0x80400000
+
+	// maxCopy is the most that one command moves on every engine.
+	maxCopy = 0x3fffe0
+)
+
+// An Engine is what the encoding depends on.
+type Engine struct {
+	Major   int  // the GPU's generation: 9 for gfx90a
+	Atomics bool // 64-bit atomics reach host memory
+	HDP     bool // the CPU reaches VRAM over PCIe, through the host data path
+}
+
+// A Copy moves bytes between two ranges that do not overlap. Signals appear as
+// the addresses of their 64-bit values, since the engine knows no handles.
+type Copy struct {
+	Dst, Src, Size uint64
+	// After lists values that must be 0 before the copy starts. The engine's
+	// whole queue waits with it.
+	After []uint64
+	// Done is a value that goes from 1 to 0 after the copy.
+	Done uint64
+	// If Mailbox is not 0, an interrupt for EventID follows.
+	Mailbox uint64
+	EventID uint32
+	// Start and End, if not 0, receive timestamps. They are multiples of 32.
+	Start, End uint64
+}
+
+// Append appends the commands for c to b. A copy of no bytes only waits and
+// signals.
+func (e Engine) Append(b []uint32, c Copy) []uint32 {
+	for _, value := range c.After {
+		b = append(b, opPoll|pollMemory|pollEqual, low(value+4), high(value+4), 0, ^uint32(0), pollForever)
+		b = append(b, opPoll|pollMemory|pollEqual, low(value), high(value), 0, ^uint32(0), pollForever)
+	}
+	b = timestamp(b, c.Start)
+	if e.HDP {
+		b = append(b, opPoll, 0, hdpRegister, 0, 0, 0)
+	}
+	b = e.cacheControl(b, gcrInvalidate)
+	for done := uint64(0); done < c.Size; done += maxCopy {
+		n, src, dst := min(c.Size-done, maxCopy), c.Src+done, c.Dst+done
+		b = append(b, opCopyLinear, uint32(n-1), 0, low(src), high(src), low(dst), high(dst))
+	}
+	b = e.cacheControl(b, gcrWriteBack)
+	b = timestamp(b, c.End)
+	if e.Atomics {
+		b = append(b, opAtomic|atomicAdd64, low(c.Done), high(c.Done), ^uint32(0), ^uint32(0), 0, 0, 0)
+	} else {
+		b = e.fence(b, c.Done, 0)
+	}
+	if c.Mailbox != 0 {
+		b = append(e.fence(b, c.Mailbox, c.EventID), opTrap, c.EventID)
+	}
+	return b
+}
+
+func (e Engine) cacheControl(b []uint32, control uint32) []uint32 {
+	if e.Major < 10 {
+		return b
+	}
+	return append(b, opGCR, 0, control, 0, 0)
+}
+
+// fence stores a dword once all earlier copies have landed.
+func (e Engine) fence(b []uint32, addr uint64, value uint32) []uint32 {
+	op := uint32(opFence)
+	if e.Major >= 10 {
+		op |= fenceUncached
+	}
+	if e.Major >= 12 {
+		op |= fenceSystem
+	}
+	return append(b, op, low(addr), high(addr), value)
+}
+
+func timestamp(b []uint32, addr uint64) []uint32 {
+	if addr == 0 {
+		return b
+	}
+	return append(b, opTimestamp, low(addr), high(addr))
+}
+
+func low(v uint64) uint32  { return uint32(v) }
+func high(v uint64) uint32 { return uint32(v >> 32) }

@@ -1,0 +1,208 @@
+package signal
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gokfd/gokfd/kfd"
+)
+
+const (
+	// spinTime covers a short kernel, for which a sleep would double the wait.
+	spinTime = 100 * time.Microsecond
+	// eventSleep is the most that a lost interrupt costs.
+	eventSleep = 25 * time.Millisecond
+	// Without an event, a pause is a fraction of the time waited so far.
+	minPause, maxPause = 50 * time.Microsecond, 10 * time.Millisecond
+	pauseFraction      = 8
+)
+
+// A Condition says whether a wait is over. An error also ends the wait. It may
+// be called on another goroutine, though never on two at once; it must be
+// quick, and must not wait or watch.
+type Condition func() (done bool, err error)
+
+type waiter struct {
+	check  Condition
+	result chan error
+}
+
+// waits is the part of a pool that sleeps.
+type waits struct {
+	spinners    atomic.Int32
+	maxSpinners int32
+	kick        chan struct{} // ends a pause
+	sleeping    atomic.Bool   // the sleeper is in the kernel, or about to be
+	woken       atomic.Bool   // Wake was called since the last checks began
+	sleeper     sync.WaitGroup
+
+	mu      sync.Mutex // guards the rest, and is held while conditions run
+	pending map[*waiter]struct{}
+	running bool
+	stopped bool
+}
+
+var errStopped = fmt.Errorf("signal pool: %w", kfd.ErrClosed)
+
+// Wait waits until the condition holds or fails, or the context ends. It sees a
+// change at once if one of the pool's signals completes with it, and otherwise
+// within 25 ms.
+func (p *Pool) Wait(ctx context.Context, check Condition) error {
+	if done, err := p.spin(ctx, check); done || err != nil {
+		return err
+	}
+	w := p.add(check)
+	select {
+	case err := <-w.result:
+		return err
+	case <-ctx.Done():
+		p.remove(w)
+		return ctx.Err()
+	}
+}
+
+// Watch checks the condition in the background, until it holds or fails or stop
+// is called.
+func (p *Pool) Watch(check Condition) (stop func()) {
+	w := p.add(check)
+	return func() { p.remove(w) }
+}
+
+// Wake has all conditions checked soon. Call it after the host has changed
+// something that one of them reads.
+func (p *Pool) Wake() {
+	w := &p.waits
+	w.woken.Store(true)
+	w.endPause()
+	if w.sleeping.Load() {
+		_ = p.event.Set() // if this fails, the sleep times out
+	}
+}
+
+func (w *waits) endPause() {
+	select {
+	case w.kick <- struct{}{}:
+	default:
+	}
+}
+
+func (p *Pool) spin(ctx context.Context, check Condition) (done bool, err error) {
+	const checksPerYield = 32
+	if done, err = check(); done || err != nil {
+		return done, err
+	}
+	defer p.waits.spinners.Add(-1)
+	if p.waits.spinners.Add(1) > p.waits.maxSpinners {
+		return false, nil
+	}
+	var start time.Time
+	for {
+		for range checksPerYield {
+			if done, err = check(); done || err != nil {
+				return done, err
+			}
+		}
+		if start.IsZero() {
+			start = time.Now()
+		} else if time.Since(start) > spinTime || ctx.Err() != nil {
+			return false, ctx.Err()
+		}
+		runtime.Gosched()
+	}
+}
+
+func (p *Pool) add(check Condition) *waiter {
+	w, ws := &waiter{check, make(chan error, 1)}, &p.waits
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if ws.stopped {
+		w.result <- errStopped
+		return w
+	}
+	// The sleeper may already have used up this waiter's interrupt.
+	if done, err := check(); done || err != nil {
+		w.result <- err
+		return w
+	}
+	if ws.pending == nil {
+		ws.pending = make(map[*waiter]struct{})
+	}
+	ws.pending[w] = struct{}{}
+	ws.endPause()
+	if !ws.running {
+		ws.running = true
+		ws.sleeper.Go(p.sleep)
+	}
+	return w
+}
+
+func (p *Pool) remove(w *waiter) {
+	p.waits.mu.Lock()
+	defer p.waits.mu.Unlock()
+	delete(p.waits.pending, w)
+}
+
+// sleep is the one goroutine that sleeps. It runs only while someone waits.
+func (p *Pool) sleep() {
+	since := time.Now()
+	for {
+		if !p.sleepOnEvent() {
+			select {
+			case <-p.waits.kick:
+				since = time.Now()
+			case <-time.After(min(max(time.Since(since)/pauseFraction, minPause), maxPause)):
+			}
+			_ = p.process.PollFaults() // tried again after the next pause
+		}
+		if !p.checkAll() {
+			return
+		}
+	}
+}
+
+// sleepOnEvent reports whether the kernel let it sleep.
+func (p *Pool) sleepOnEvent() bool {
+	if p.event == nil {
+		return false
+	}
+	p.waits.sleeping.Store(true)
+	defer p.waits.sleeping.Store(false)
+	if p.waits.woken.Load() {
+		return true
+	}
+	_, err := p.event.Wait(eventSleep)
+	return err == nil
+}
+
+// checkAll ends the waits that are over, and reports whether any are left.
+func (p *Pool) checkAll() bool {
+	ws := &p.waits
+	ws.woken.Store(false)
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for w := range ws.pending {
+		if done, err := w.check(); done || err != nil {
+			w.result <- err
+			delete(ws.pending, w)
+		}
+	}
+	ws.running = len(ws.pending) > 0
+	return ws.running
+}
+
+func (p *Pool) stopWaits() {
+	ws := &p.waits
+	ws.mu.Lock()
+	ws.stopped = true
+	for w := range ws.pending {
+		w.result <- errStopped
+	}
+	clear(ws.pending)
+	ws.mu.Unlock()
+	p.Wake()
+	ws.sleeper.Wait()
+}
