@@ -1,0 +1,64 @@
+// Copy and fill, for when no SDMA queue does the work. Both store aligned
+// 16-byte vectors, and single bytes only at the two ends. They take the number
+// of workgroups as an argument, so they need no hidden ones.
+
+typedef unsigned char u8;
+typedef unsigned int u32;
+typedef unsigned long u64;
+typedef u32 vec __attribute__((vector_size(16)));
+typedef vec unaligned_vec __attribute__((aligned(1)));
+
+constexpr u32 kGroup = 256;
+
+// A Split divides n bytes at an address into head bytes, vectors and tail bytes.
+struct Split {
+  u32 head, tail;
+  u64 vectors;
+
+  __device__ Split(const u8* at, u64 n) {
+    u32 gap = -(u64)at % sizeof(vec);
+    head = n < gap ? n : gap;
+    vectors = (n - head) / sizeof(vec);
+    tail = (n - head) % sizeof(vec);
+  }
+
+  // edge gives work-item i the offset of one byte of the head or the tail.
+  __device__ bool edge(u64 i, u64* offset) const {
+    *offset = i < head ? i : i + vectors * sizeof(vec);
+    return i < head + tail;
+  }
+};
+
+static __device__ u64 work_item() { return (u64)blockIdx.x * kGroup + threadIdx.x; }
+
+extern "C" __global__ __launch_bounds__(kGroup) void gokfd_copy(u8* __restrict dst, const u8* __restrict src, u64 n, u32 groups) {
+  Split s(dst, n);
+  u64 i = work_item(), step = (u64)groups * kGroup, offset;
+  if (s.edge(i, &offset)) dst[offset] = src[offset];
+
+  vec* to = (vec*)(dst + s.head);
+  const unaligned_vec* from = (const unaligned_vec*)(src + s.head);
+  for (; i + 3 * step < s.vectors; i += 4 * step) {  // four loads in flight
+    vec a = from[i], b = from[i + step], c = from[i + 2 * step], d = from[i + 3 * step];
+    to[i] = a, to[i + step] = b, to[i + 2 * step] = c, to[i + 3 * step] = d;
+  }
+#pragma nounroll
+  for (; i < s.vectors; i += step) to[i] = from[i];
+}
+
+// Byte i of dst becomes byte i % 16 of the pattern.
+extern "C" __global__ __launch_bounds__(kGroup) void gokfd_fill(u8* dst, u64 low, u64 high, u64 n, u32 groups) {
+  Split s(dst, n);
+  u64 i = work_item(), step = (u64)groups * kGroup, offset;
+  if (s.edge(i, &offset)) dst[offset] = (offset & 8 ? high : low) >> offset % 8 * 8;
+
+  // Rotate the pattern to where the vectors start.
+  u64 a = s.head & 8 ? high : low, b = s.head & 8 ? low : high;
+  u32 shift = s.head % 8 * 8;
+  u64 x = a >> shift | b << 1 << (63 - shift), y = b >> shift | a << 1 << (63 - shift);
+  vec value = {(u32)x, (u32)(x >> 32), (u32)y, (u32)(y >> 32)};
+
+  vec* to = (vec*)(dst + s.head);
+#pragma nounroll
+  for (; i < s.vectors; i += step) to[i] = value;
+}
