@@ -30,7 +30,7 @@ type Syscalls interface {
 	Root() fs.FS
 }
 
-// Constants of fcntl.h and sys/mman.h. Most differ from those of Linux.
+// Constants of fcntl.h, sys/mman.h and signal.h. Most differ from those of Linux.
 const (
 	O_RDWR    = 0x2
 	O_CLOEXEC = 0x100000
@@ -46,4 +46,6 @@ const (
 	MAP_NOCORE  = 0x20000
 
 	INHERIT_NONE = 2
+
+	SIG_BLOCK = 1
 )

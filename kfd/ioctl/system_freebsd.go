@@ -77,13 +77,12 @@ func (syscalls) Kldfind(file string) freebsd.Errno {
 }
 
 func (syscalls) BlockSignals() {
-	const sigBlock = 1 // SIG_BLOCK
 	set := unix.Sigset_t{Val: [4]uint32{^uint32(0), ^uint32(0), ^uint32(0), ^uint32(0)}}
 	for _, sig := range [...]unix.Signal{unix.SIGILL, unix.SIGTRAP, unix.SIGABRT, unix.SIGFPE, unix.SIGBUS, unix.SIGSEGV, unix.SIGSYS} {
 		set.Val[0] &^= 1 << (sig - 1)
 	}
 	// This fails only on a bad first argument.
-	_, _, _ = unix.RawSyscall(unix.SYS_SIGPROCMASK, sigBlock, uintptr(unsafe.Pointer(&set)), 0)
+	_, _, _ = unix.RawSyscall(unix.SYS_SIGPROCMASK, freebsd.SIG_BLOCK, uintptr(unsafe.Pointer(&set)), 0)
 }
 
 func errnoOf(err error) freebsd.Errno {
