@@ -89,8 +89,8 @@ func assertOnFreeBSD(t *testing.T, target string, facts []string) (string, error
 			t.Fatal(err)
 		}
 	}
-	cmd := exec.Command(zig, "cc", "-target", target, "-w", "-I", ".", "-I", uapi, "-c", "-o", "facts.o", "facts.c")
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), "ZIG_GLOBAL_CACHE_DIR="+dir, "ZIG_LOCAL_CACHE_DIR="+dir)
+	cmd := exec.Command(zig, "cc", "-target", target, "-w", "-I", dir, "-I", uapi, "-c", "-o", filepath.Join(dir, "facts.o"), filepath.Join(dir, "facts.c"))
+	cmd.Env = append(os.Environ(), "ZIG_GLOBAL_CACHE_DIR="+t.TempDir(), "ZIG_LOCAL_CACHE_DIR="+t.TempDir())
 	out, err := cmd.CombinedOutput()
 	return string(out), err
 }
