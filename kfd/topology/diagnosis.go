@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/gokfd/gokfd/kfd/ioctl"
 )
 
 var (
@@ -63,7 +65,7 @@ func (d *discovery) diagnoseTree(err error) error {
 	}
 	diag := &Diagnosis{Cause: CauseNoDriver, Err: err, noHardware: true}
 	switch bound := boundCard(d.host); {
-	case runtime.GOOS != "linux" && runtime.GOOS != "freebsd":
+	case runtime.GOOS != "linux" && runtime.GOOS != "freebsd" && d.src == Source(ioctl.System()):
 		diag.Message = "no AMD GPU: KFD exists only on Linux and FreeBSD, not on " + runtime.GOOS
 		diag.Err = errors.Join(err, errors.ErrUnsupported)
 	case exists(d.host, "dev/dxg"):
@@ -74,7 +76,7 @@ func (d *discovery) diagnoseTree(err error) error {
 		diag.Message = "no AMD GPU: there is no KFD topology; it takes an amdgpu module built with KFD, which stock drm-kmod is not (see docs/freebsd.md)"
 	case bound != "":
 		diag.noHardware = false
-		diag.Message = "amdgpu drives the card at " + bound + ", but there is no KFD topology; use a kernel built with CONFIG_HSA_AMD"
+		diag.Message = "amdgpu drives " + bound + ", but there is no KFD topology; use a kernel built with CONFIG_HSA_AMD"
 	case exists(d.host, "dev/kfd"):
 		diag.Message = "no AMD GPU: /dev/kfd exists, but its topology is not in /sys; mount sysfs in this container or chroot"
 	default:
@@ -87,7 +89,7 @@ func (d *discovery) diagnoseTree(err error) error {
 func (d *discovery) diagnose() error {
 	if len(d.Hidden) == 0 {
 		if card := boundCard(d.host); card != "" {
-			return &Diagnosis{Cause: CauseNoGPUNode, Message: "amdgpu drives the card at " + card +
+			return &Diagnosis{Cause: CauseNoGPUNode, Message: "amdgpu drives " + card +
 				", but KFD did not accept it: it may be too old or too new for this kernel, or lack PCIe atomics; see " + kernelLog}
 		}
 		return &Diagnosis{Cause: CauseNoGPUNode, noHardware: true,
@@ -139,18 +141,35 @@ func (d *discovery) filterAdvice() string {
 	return msg + "; correct or unset it"
 }
 
-// boundCard returns the PCI address of a card that amdgpu drives, or "".
+const (
+	amdgpuDriverDir = "sys/bus/pci/drivers/amdgpu"
+	amdgpuModuleDir = "sys/module/amdgpu"
+)
+
+// boundCard names a card that amdgpu drives, or returns "".
 func boundCard(host fs.FS) string {
-	if host == nil {
-		return ""
+	if cards := boundCards(host); len(cards) > 0 {
+		return "the card at " + cards[0]
 	}
-	entries, _ := fs.ReadDir(host, "sys/bus/pci/drivers/amdgpu") // no driver, no card
-	for _, e := range entries {
-		if name := e.Name(); strings.Count(name, ":") == 2 && strings.Trim(name, "0123456789abcdef:.") == "" {
-			return name
-		}
+	// FreeBSD shows no PCI tree, and nobody loads the module without a card.
+	if exists(host, amdgpuModuleDir) && !exists(host, "sys/bus/pci") {
+		return "a card"
 	}
 	return ""
+}
+
+// boundCards lists the PCI addresses to which amdgpu is bound.
+func boundCards(host fs.FS) (cards []string) {
+	if host == nil {
+		return nil
+	}
+	entries, _ := fs.ReadDir(host, amdgpuDriverDir) // no driver, no card
+	for _, e := range entries {
+		if name := e.Name(); strings.Count(name, ":") == 2 && strings.Trim(name, "0123456789abcdef:.") == "" {
+			cards = append(cards, name)
+		}
+	}
+	return cards
 }
 
 func exists(host fs.FS, name string) bool {
@@ -164,5 +183,8 @@ func exists(host fs.FS, name string) bool {
 // isFreeBSD reports whether advice should be FreeBSD's, as it should for the
 // simulator of that kernel too.
 func isFreeBSD(src Source) bool {
-	return runtime.GOOS == "freebsd" || strings.Contains(capabilities(src).Name, "FreeBSD")
+	if s, ok := src.(*Snapshot); ok {
+		return s.freeBSD
+	}
+	return strings.Contains(capabilities(src).Name, "FreeBSD")
 }

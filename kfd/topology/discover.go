@@ -93,11 +93,12 @@ func Discover(src Source, lookupEnv func(name string) (string, bool)) (*System, 
 	d.admit()
 	d.apply(rocrVisible, rocrFilter)
 	d.dropUnknown()
-	// Two quotes are the only value that HIP takes for no value.
-	if value, ok := lookupEnv(hipVisible); ok && (value == "" || unquote(value) != "") {
-		d.apply(hipVisible, hipFilter)
-	} else {
-		d.apply(cudaVisible, hipFilter)
+	for _, name := range []string{hipVisible, cudaVisible} {
+		// HIP takes an empty value for a filter, but a pair of quotes for none.
+		if value, ok := lookupEnv(name); ok && (value == "" || unquote(value) != "") {
+			d.apply(name, hipFilter)
+			break
+		}
 	}
 	slices.SortFunc(d.Hidden, func(a, b *Hidden) int { return a.ID - b.ID })
 	if len(d.GPUs) == 0 {

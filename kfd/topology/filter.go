@@ -98,12 +98,6 @@ func hipFilter(value string, gpus []*GPU) (picked []int, note string) {
 			picked = append(picked, i)
 		}
 	}
-	// A value of two quotes is empty to HIP, which then applies no filter.
-	if value != "" && unquote(value) == "" {
-		for i := range gpus {
-			picked = append(picked, i)
-		}
-	}
 	return picked, ""
 }
 

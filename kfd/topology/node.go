@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"slices"
 	"strconv"
-	"strings"
 )
 
 // A Node is a NUMA node of the CPU, a GPU, or one partition of a GPU.
@@ -61,10 +60,7 @@ func (n *Node) SRAMECC() bool { return n.Capability&CapSRAMECC != 0 }
 
 // Name reads the kernel's name for the node. It is a code name at best, and
 // empty for a CPU or where a capture lacks it.
-func (n *Node) Name() string {
-	text, _ := readText(n.tree, n.path("name")) // there is no name, then
-	return strings.TrimSpace(text)
-}
+func (n *Node) Name() string { return readName(n.tree, n.path("name")) }
 
 func (n *Node) path(name string) string { return "nodes/" + strconv.Itoa(n.ID) + "/" + name }
 
@@ -127,14 +123,14 @@ func (n *Node) read() error {
 		return err
 	}
 	if _, ok := p.Lookup("simd_count"); !ok {
-		return &SyntaxError{n.path("properties"), len(p) + 1, "simd_count is missing; was the file cut short?"}
+		return damaged(n.tree, n.path("properties"), max(len(p), 1), "simd_count is missing; was the file cut short?")
 	}
 	if !n.IsGPU() {
 		n.ComputeUnits = p.Int("cpu_cores_count")
 		return nil
 	}
 	if p.Uint("simd_per_cu") == 0 {
-		return &SyntaxError{n.path("properties"), len(p) + 1, "simd_per_cu is 0 or missing on a GPU; was the file cut short?"}
+		return damaged(n.tree, n.path("properties"), max(len(p), 1), "simd_per_cu is 0 or missing on a GPU; was the file cut short?")
 	}
 	n.derive()
 	if n.GPUID, err = readNumber(n.tree, n.path("gpu_id")); err != nil && !errors.Is(err, fs.ErrNotExist) {

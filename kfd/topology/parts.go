@@ -3,6 +3,8 @@ package topology
 import (
 	"errors"
 	"io/fs"
+	"maps"
+	"slices"
 	"strconv"
 )
 
@@ -52,13 +54,46 @@ type Cache struct {
 	Properties  Properties
 }
 
-// Caches reads the node's caches.
-func (n *Node) Caches() ([]Cache, error) {
+func newCache(p Properties) Cache {
 	const data, instruction = 1, 2 // HSA_CACHE_TYPE_*
-	return readParts(n, "caches", func(p Properties) Cache {
-		kind := p.Uint("type")
-		return Cache{p.Int("level"), p.Uint("size") << 10, p.Int("cache_line_size"), kind&data != 0, kind&instruction != 0, p}
-	})
+	kind := p.Uint("type")
+	return Cache{p.Int("level"), p.Uint("size") << 10, p.Int("cache_line_size"), kind&data != 0, kind&instruction != 0, p}
+}
+
+// Caches reads all of the node's caches.
+func (n *Node) Caches() ([]Cache, error) { return readParts(n, "caches", newCache) }
+
+// DataCaches returns the first data cache of each level, lowest level first:
+// the sizes that ROCr reports. It reads a handful of files, not all.
+func (n *Node) DataCaches() ([]Cache, error) {
+	ids, err := n.partIDs("caches")
+	if err != nil {
+		return nil, err
+	}
+	// The kernel lists every first-level cache before the few of higher levels.
+	// So look for one at the front, and for the rest at the back.
+	first := map[int]Cache{}
+	for len(ids) > 0 {
+		var id int
+		_, fromBack := first[1]
+		if fromBack {
+			id, ids = ids[len(ids)-1], ids[:len(ids)-1]
+		} else {
+			id, ids = ids[0], ids[1:]
+		}
+		p, err := n.readPart("caches", id)
+		if err != nil {
+			return nil, err
+		}
+		c := newCache(p)
+		if fromBack && c.Level == 1 {
+			break
+		}
+		if _, seen := first[c.Level]; c.Data && !c.Instruction && (fromBack || !seen) {
+			first[c.Level] = c
+		}
+	}
+	return slices.SortedFunc(maps.Values(first), func(a, b Cache) int { return a.Level - b.Level }), nil
 }
 
 // A LinkType is the kind of bus between two nodes.
@@ -136,24 +171,49 @@ func (n *Node) Links() ([]Link, error) {
 	return all, nil
 }
 
-// readParts reads the numbered entries of one of a node's directories. It goes
-// by what exists, as captures often hold fewer than the node's count says.
+// readParts reads the numbered entries of one of a node's directories.
 func readParts[T any](n *Node, dir string, convert func(Properties) T) ([]T, error) {
-	ids, err := numberedEntries(n.tree, n.path(dir))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	ids, err := n.partIDs(dir)
+	if err != nil {
 		return nil, err
 	}
 	var parts []T
 	for _, id := range ids {
-		p, err := readProperties(n.tree, n.path(dir+"/"+strconv.Itoa(id)+"/properties"))
-		switch {
-		case err == nil:
-			parts = append(parts, convert(p))
-		case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
-			// A CPU's link to a GPU is withheld along with that GPU.
-		default:
+		p, err := n.readPart(dir, id)
+		if err != nil {
 			return nil, err
+		}
+		if p != nil {
+			parts = append(parts, convert(p))
 		}
 	}
 	return parts, nil
+}
+
+// partIDs goes by what exists, as captures often hold fewer entries than the
+// node's count says.
+func (n *Node) partIDs(dir string) ([]int, error) {
+	ids, err := numberedEntries(n.tree, n.path(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return ids, err
+}
+
+// neededKey names a key of each kind of entry without which it would be
+// misread: the last that matters of those that every kernel prints.
+var neededKey = map[string]string{"mem_banks": "size_in_bytes", "caches": "size", "io_links": "node_to", "p2p_links": "node_to"}
+
+// readPart returns nil for an entry that is gone or withheld, as a CPU's link
+// to a GPU is along with that GPU.
+func (n *Node) readPart(dir string, id int) (Properties, error) {
+	name := n.path(dir + "/" + strconv.Itoa(id) + "/properties")
+	p, err := readProperties(n.tree, name)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return nil, nil
+	}
+	if _, ok := p.Lookup(neededKey[dir]); !ok && err == nil {
+		err = damaged(n.tree, name, max(len(p), 1), neededKey[dir]+" is missing; was the file cut short?")
+	}
+	return p, err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // A Property is one line of a properties file.
@@ -41,16 +42,24 @@ func (p Properties) Int(name string) int { return int(p.Uint(name)) }
 
 // A SyntaxError reports damaged text in a topology or a snapshot.
 type SyntaxError struct {
-	File string // a path in the tree, or empty for the snapshot around it
-	Line int    // from 1
+	File string // a path in the tree, or that of a snapshot
+	Line int    // in File, from 1
 	Msg  string
+
+	within string // for a file inside a snapshot: "FILE:LINE: " of the snapshot
 }
 
 func (e *SyntaxError) Error() string {
-	if e.File == "" {
-		return fmt.Sprintf("line %d: %s", e.Line, e.Msg)
+	return fmt.Sprintf("%s%s:%d: %s", e.within, e.File, e.Line, e.Msg)
+}
+
+// damaged returns the error for a line of a file in fsys.
+func damaged(fsys fs.FS, file string, line int, msg string) error {
+	e := &SyntaxError{File: file, Line: line, Msg: msg}
+	if a, ok := fsys.(*archive); ok {
+		e.within = fmt.Sprintf("%s:%d: ", a.name, a.firstLine[file]+line-1)
 	}
-	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Msg)
+	return e
 }
 
 const (
@@ -77,7 +86,7 @@ func readText(fsys fs.FS, name string) (string, error) {
 		buf = buf[:len(buf)+n]
 		switch {
 		case len(buf) > maxFileSize:
-			return "", &SyntaxError{name, 1, fmt.Sprintf("the file is larger than %d bytes, which no kernel writes", maxFileSize)}
+			return "", damaged(fsys, name, 1, fmt.Sprintf("the file is larger than %d bytes, which no kernel writes", maxFileSize))
 		case err == io.EOF:
 			return strings.TrimPrefix(string(buf), byteOrderMark), nil
 		case err != nil:
@@ -97,7 +106,7 @@ func readNumber(fsys fs.FS, name string) (uint32, error) {
 	v, err := strconv.ParseUint(value, 10, 32)
 	if err != nil {
 		line := 1 + strings.Count(text[:strings.Index(text, value)], "\n")
-		return 0, &SyntaxError{name, line, fmt.Sprintf("%.40q is not an unsigned 32-bit decimal", value)}
+		return 0, damaged(fsys, name, line, fmt.Sprintf("%.40q is not an unsigned 32-bit decimal", value))
 	}
 	return uint32(v), nil
 }
@@ -118,12 +127,12 @@ func readProperties(fsys fs.FS, name string) (Properties, error) {
 		}
 		p := Property{Name: line}
 		if i := strings.IndexAny(line, " \t\u00a0"); i >= 0 {
-			p = Property{line[:i], strings.TrimSpace(line[i:])}
+			p = Property{line[:i], oneLine(line[i:])}
 		}
 		if fault := props.check(p); fault == "" {
 			props = append(props, p)
 		} else if err == nil {
-			err = &SyntaxError{name, number, fault}
+			err = damaged(fsys, name, number, fault)
 		}
 	}
 	return props, err
@@ -138,6 +147,8 @@ func (p Properties) check(next Property) string {
 		return fmt.Sprintf("%.40q is not a property name", next.Name)
 	case next.Value == "":
 		return fmt.Sprintf("%.40s has no value", next.Name)
+	case printable(next.Value) != next.Value:
+		return fmt.Sprintf("%.40s is %.40q, which is not plain text", next.Name, next.Value)
 	case slices.ContainsFunc(p, func(q Property) bool { return q.Name == next.Name }):
 		return fmt.Sprintf("%.40s appears twice", next.Name)
 	case next.Name == "sibling_map" && strings.Trim(next.Value, "01,") != "":
@@ -183,4 +194,37 @@ func keyBits(name string) int {
 		return 32
 	}
 	return 0
+}
+
+// oneLine trims s, and turns each run of white space inside it into one space.
+func oneLine(s string) string {
+	if s = strings.TrimSpace(s); !strings.ContainsFunc(s, unicode.IsSpace) {
+		return s
+	}
+	return strings.Join(strings.Fields(s), " ")
+}
+
+// printable replaces what a terminal would take for a command, or not show.
+func printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		if r == unicode.ReplacementChar || !unicode.IsPrint(r) {
+			return '?'
+		}
+		return r
+	}, s)
+}
+
+// readName reads a file that holds a name for people. It returns one line of
+// plain text, which is empty if fsys is nil or the file cannot be read.
+func readName(fsys fs.FS, name string) string {
+	if fsys == nil {
+		return ""
+	}
+	text, _ := readText(fsys, name)
+	return cleanName(text)
+}
+
+func cleanName(text string) string {
+	const maxLength = 100
+	return fmt.Sprintf("%.*s", maxLength, printable(oneLine(text)))
 }

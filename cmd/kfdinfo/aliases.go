@@ -1,0 +1,126 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/gokfd/gokfd/cmd/kfdinfo/internal/report"
+	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/kfd/topology"
+)
+
+// rocminfo succeeds with no GPU to show, as the original does, so long as KFD
+// is there and lets it in.
+func (p process) rocminfo(args []string) int {
+	c := cli.New("rocminfo", "Usage: rocminfo\n\nThis is kfdinfo, printing what rocminfo 6 prints.", "  rocminfo | grep gfx", p.stdout, p.stderr)
+	from := addSourceFlags(c)
+	if status, done := parse(c, args); done {
+		return status
+	}
+	src, status := from.open(c, p)
+	if src == nil {
+		return status
+	}
+	r := report.New(src, p.env.WithoutHIP())
+	r.AskKernel()
+	if status = show(c, r, (*report.Report).Rocminfo); status != cli.NoGPU {
+		return status
+	}
+	switch r.Diagnosis.Cause {
+	case topology.CauseNoGPUNode, topology.CauseFiltered, topology.CauseUnsupported, topology.CauseNotGranted:
+		if r.Kernel.Err == nil {
+			return cli.OK
+		}
+	}
+	return cli.Failure
+}
+
+// agentEnumerator follows rocm_agent_enumerator of ROCm 6.3, the first that
+// does not start its list with gfx000.
+func (p process) agentEnumerator(self string, args []string) int {
+	c := cli.New("rocm_agent_enumerator", `Usage: rocm_agent_enumerator [-name] [-t GPU]
+
+This is kfdinfo, printing the target of each GPU. The file that ROCM_TARGET_LST
+names, or else target.lst beside this link, takes the place of the machine.`,
+		"  rocm_agent_enumerator -t GPU\n  rocm_agent_enumerator -name", p.stdout, p.stderr)
+	features := c.Bool("name", false, "add the target's features, as in gfx90a:sramecc+:xnack-")
+	c.String("t", "", "the `TYPE` of agent; accepted and ignored, as by the original")
+	from := addSourceFlags(c)
+	if status, done := parse(c, args); done {
+		return status
+	}
+	src, status := from.open(c, p)
+	if src == nil {
+		return status
+	}
+	if *features {
+		r := report.New(src, p.env.WithoutHIP())
+		r.AskKernel()
+		r.Diagnosis = nil // no GPU is an empty list
+		return show(c, r, (*report.Report).TargetIDs)
+	}
+	targets := p.listedTargets(self)
+	if len(targets) == 0 {
+		targets = report.KernelTargets(src, p.env.OnlyOverrides())
+	}
+	return printLines(c, targets)
+}
+
+// listedTargets reads target.lst, which names targets where no GPU can be seen.
+func (p process) listedTargets(self string) (targets []string) {
+	path, ok := p.env("ROCM_TARGET_LST")
+	if !ok {
+		if found, err := exec.LookPath(self); err == nil {
+			self = found
+		}
+		path = filepath.Join(filepath.Dir(self), "target.lst")
+	}
+	text, _ := os.ReadFile(path) // it is optional
+	for line := range strings.Lines(string(text)) {
+		if rest, ok := strings.CutPrefix(line, "gfx"); ok {
+			if digits := len(rest) - len(strings.TrimLeft(rest, "0123456789abcdefABCDEF")); digits > 0 {
+				targets = append(targets, "gfx"+rest[:digits])
+			}
+		}
+	}
+	return targets
+}
+
+// amdgpuArch follows LLVM 22's, which reads the topology and no variable.
+func (p process) amdgpuArch(args []string) int {
+	c := cli.New("amdgpu-arch", "Usage: amdgpu-arch\n\nThis is kfdinfo, printing the target of each GPU.",
+		"  clang --offload-arch=$(amdgpu-arch | head -1) kernel.hip", p.stdout, p.stderr)
+	only := c.String("only", "all", "list only the GPUs of `VENDOR`: all or amdgpu")
+	c.Bool("verbose", false, "accepted and ignored")
+	c.String("hip-api-version", "auto", "accepted and ignored")
+	from := addSourceFlags(c)
+	if status, done := parse(c, args); done {
+		return status
+	}
+	if *only != "all" && *only != "amdgpu" {
+		return c.Fail(cli.Failure, fmt.Errorf("-only=%s: this tool finds only AMD GPUs", *only))
+	}
+	src, status := from.open(c, p)
+	if src == nil {
+		return status
+	}
+	targets := report.KernelTargets(src, nil)
+	if len(targets) == 0 {
+		_, err := topology.Discover(src, nil)
+		return c.Fail(cli.Failure, err)
+	}
+	return printLines(c, targets)
+}
+
+func printLines(c *cli.Command, lines []string) int {
+	if len(lines) > 0 {
+		if _, err := io.WriteString(c.Stdout, strings.Join(lines, "\n")+"\n"); err != nil {
+			return c.Fail(cli.Failure, err)
+		}
+	}
+	return cli.OK
+}

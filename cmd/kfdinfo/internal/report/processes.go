@@ -1,0 +1,69 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/gokfd/gokfd/kfd/topology"
+)
+
+type usage struct {
+	GPU           int    `json:"gpu"`
+	Node          int    `json:"node"`
+	PID           int    `json:"pid"`
+	Command       string `json:"command"`
+	VRAM          uint64 `json:"vram_bytes"`
+	ComputeQueues int    `json:"compute_queues"`
+	SDMAQueues    int    `json:"sdma_queues"`
+}
+
+// usages lists who holds the visible GPUs, in their order.
+func (r *Report) usages() ([]usage, error) {
+	list := []usage{}
+	if len(r.GPUs) == 0 {
+		return list, nil
+	}
+	all, err := topology.Processes(r.src)
+	if err != nil && !r.simulated() { // a simulated machine has no other users
+		return nil, err
+	}
+	index := map[uint32]int{}
+	for i, g := range r.GPUs {
+		index[g.GPUID] = i
+	}
+	for _, u := range all {
+		if i, ok := index[u.GPUID]; ok {
+			list = append(list, usage{i, r.GPUs[i].ID, u.PID, u.Command, u.VRAM, u.ComputeQueues, u.SDMAQueues})
+		}
+	}
+	slices.SortStableFunc(list, func(a, b usage) int { return a.GPU - b.GPU })
+	return list, nil
+}
+
+// Processes prints who holds each GPU.
+func (r *Report) Processes(w io.Writer) error {
+	list, err := r.usages()
+	if err != nil {
+		return err
+	}
+	t := table(w)
+	fmt.Fprintln(t, "GPU\tTARGET\tPID\tCOMMAND\tVRAM\tCOMPUTE QUEUES\tSDMA QUEUES")
+	for _, u := range list {
+		fmt.Fprintf(t, "%d\t%v\t%d\t%s\t%s\t%d\t%d\n", u.GPU, r.GPUs[u.GPU].Target, u.PID, cmp.Or(u.Command, "?"), size(u.VRAM), u.ComputeQueues, u.SDMAQueues)
+	}
+	return t.Flush()
+}
+
+// ProcessesJSON is Processes for a program.
+func (r *Report) ProcessesJSON(w io.Writer) error {
+	list, err := r.usages()
+	if err != nil {
+		return err
+	}
+	return encode(w, struct {
+		Version   int     `json:"version"`
+		Processes []usage `json:"processes"`
+	}{jsonVersion, list})
+}

@@ -1,0 +1,92 @@
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Usage is what one process holds on one GPU.
+type Usage struct {
+	// PID is the process's number outside any container.
+	PID int
+	// Command is its name, or empty if this process cannot see it.
+	Command       string
+	GPUID         uint32 // see [Node.GPUID]
+	VRAM          uint64 // bytes
+	ComputeQueues int
+	SDMAQueues    int
+}
+
+// Processes lists who holds memory or queues on each GPU, by PID and then by
+// GPUID. Graphics clients do not use KFD, and are not listed. The error matches
+// [errors.ErrUnsupported] where src keeps no such list.
+func Processes(src Source) ([]Usage, error) {
+	const dir = "sys/class/kfd/kfd/proc"
+	host := src.Host()
+	if !exists(host, dir) {
+		return nil, fmt.Errorf("listing processes needs /%s of a running Linux machine: %w", dir, errors.ErrUnsupported)
+	}
+	pids, err := numberedEntries(host, dir)
+	if err != nil {
+		return nil, err
+	}
+	named := !inPIDNamespace(host)
+	var all []Usage
+	for _, pid := range pids {
+		command := ""
+		if named {
+			command = readName(host, "proc/"+strconv.Itoa(pid)+"/comm")
+		}
+		byGPU := readUsage(host, dir+"/"+strconv.Itoa(pid))
+		for _, id := range slices.Sorted(maps.Keys(byGPU)) {
+			u := byGPU[id]
+			u.PID, u.Command, u.GPUID = pid, command, id
+			all = append(all, u)
+		}
+	}
+	return all, nil
+}
+
+// inPIDNamespace reports whether /proc numbers processes otherwise than KFD.
+func inPIDNamespace(host fs.FS) bool {
+	const initial = "pid:[4026531836]" // PROC_PID_INIT_INO
+	namespace, err := fs.ReadLink(host, "proc/self/ns/pid")
+	return err == nil && namespace != initial
+}
+
+// readUsage ignores errors, since a process may end at any moment.
+func readUsage(host fs.FS, dir string) map[uint32]Usage {
+	const computeQueue = 0 // KFD_QUEUE_TYPE_COMPUTE; a process's others are all SDMA
+	byGPU := map[uint32]Usage{}
+	entries, _ := fs.ReadDir(host, dir)
+	for _, e := range entries {
+		suffix, isVRAM := strings.CutPrefix(e.Name(), "vram_")
+		if id, err := strconv.ParseUint(suffix, 10, 32); isVRAM && err == nil {
+			if size, _ := strconv.ParseUint(readName(host, dir+"/"+e.Name()), 10, 64); size > 0 {
+				byGPU[uint32(id)] = Usage{VRAM: size}
+			}
+		}
+	}
+	queues, _ := numberedEntries(host, dir+"/queues")
+	for _, q := range queues {
+		queue := dir + "/queues/" + strconv.Itoa(q)
+		id, err1 := readNumber(host, queue+"/gpuid")
+		kind, err2 := readNumber(host, queue+"/type")
+		if err1 != nil || err2 != nil {
+			continue
+		}
+		u := byGPU[id]
+		if kind == computeQueue {
+			u.ComputeQueues++
+		} else {
+			u.SDMAQueues++
+		}
+		byGPU[id] = u
+	}
+	return byGPU
+}
