@@ -45,6 +45,13 @@ const lookahead = 128
 func (d *differ) align(a, b []*step) {
 	for len(a) > 0 || len(b) > 0 {
 		i, j := nextMatch(a, b)
+		// A changed call may happen to equal a later one. It was changed, not
+		// added or dropped, if the traces then keep in step at least as long.
+		if i+j > 0 && inStep(a, b) >= max(1, inStep(a[i:], b[j:])) {
+			d.compare(a[0], b[0])
+			a, b = a[1:], b[1:]
+			continue
+		}
 		d.gap(a[:i], b[:j])
 		if a, b = a[i:], b[j:]; len(a) > 0 && len(b) > 0 && sameCall(a[0], b[0]) {
 			d.compare(a[0], b[0])
@@ -64,6 +71,14 @@ func nextMatch(a, b []*step) (i, j int) {
 		}
 	}
 	return min(len(a), lookahead/2), min(len(b), lookahead/2)
+}
+
+// inStep counts the leading calls that have the same names, up to lookahead.
+func inStep(a, b []*step) (n int) {
+	for n < min(len(a), len(b), lookahead) && a[n].name == b[n].name {
+		n++
+	}
+	return n
 }
 
 // gap reports stretches that have no equal calls. Calls of the same name are
@@ -94,12 +109,18 @@ func (s *step) only(side string) string {
 	return s.name + " is only in " + side
 }
 
+// twins reports whether two terms name the same place in objects that were made
+// by calls that line up. If those differ, that has been reported.
+func twins(x, y term) bool {
+	return x.object != nil && y.object != nil && x.object.twin == y.object && x.offset == y.offset
+}
+
 func sameCall(a, b *step) bool {
 	if a.name != b.name {
 		return false
 	}
 	for x, y := range pairs(a.args, b.args) {
-		if x.value != y.value {
+		if x.value != y.value && !twins(x, y) {
 			return false
 		}
 	}
@@ -147,9 +168,8 @@ func (d *differ) compare(a, b *step) {
 
 func compareTerms(a, b []term) (reasons []string) {
 	for x, y := range pairs(a, b) {
-		twins := x.object != nil && x.object.twin == y.object && y.object != nil
 		switch {
-		case twins && x.offset == y.offset: // a difference between them was reported when they were made
+		case twins(x, y):
 		case x.value != y.value:
 			reasons = append(reasons, fmt.Sprintf("%s is %s in A, %s in B", x.name, x.value, y.value))
 		case x.object != nil && y.object != nil && x.object.twin != nil && y.object.twin != nil:

@@ -70,7 +70,7 @@ var meanings = map[string]meaning{
 	"event_id": eventID, "event_trigger_data": eventID, "event_slot_index": eventID,
 	"drm_fd": descriptor, "dmabuf_fd": descriptor, "anon_fd": descriptor,
 	"mmap_offset": mmapOffset, "doorbell_offset": mmapOffset, "event_page_offset": mmapOffset,
-	"xnack_enabled": signed, "pad": padding, "va": address,
+	"num_cu_mask": count, "xnack_enabled": signed, "pad": padding, "va": address,
 	"r_debug": pointer, "return_pointer": pointer, "name": pointer, "date": pointer, "desc": pointer,
 	"minor_version": incidental, "available": incidental, "pid": incidental, "uid": incidental,
 }
