@@ -4,9 +4,16 @@
 package sim
 
 import (
-	"errors"
+	"cmp"
+	"fmt"
+	"io/fs"
+	"strings"
+	"sync"
 
+	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/kfd/ioctl"
+	"github.com/gokfd/gokfd/sim/internal/machine"
+	"github.com/gokfd/gokfd/sim/internal/profile"
 )
 
 // Config holds the options of a simulated machine. The zero value is ready.
@@ -39,23 +46,77 @@ func (v Violation) String() string { return v.Name + ": " + v.Detail }
 type driver = ioctl.Driver
 
 // A Driver is an [ioctl.Driver] for one process on a simulated machine.
-type Driver struct{ driver }
+type Driver struct {
+	driver
+	host    fs.FS
+	machine *machine.Machine
+	close   func()
+}
 
 // New returns a machine with one GPU for each profile name. A name may also be
-// a list with commas.
+// a list with commas. The caller should [Driver.Close] it.
 func New(profiles ...string) (*Driver, error) { return Config{}.New(profiles...) }
 
 // New is like the function [New], with c's options.
 func (c Config) New(profiles ...string) (*Driver, error) {
-	return nil, errors.New("the simulator is not written yet")
+	if len(profiles) == 0 {
+		return nil, fmt.Errorf("a simulated machine needs a profile: one of %s", strings.Join(Profiles(), ", "))
+	}
+	early := c.EarlyKernel || c.KFDMinor != 0 && c.KFDMinor < ioctl.KFD_IOCTL_MINOR_VERSION
+	desc, err := profile.Build(profile.Options{Early: early}, strings.Split(strings.Join(profiles, ","), ",")...)
+	if err != nil {
+		return nil, err
+	}
+	m, err := machine.New(machine.Config{
+		Description: desc, Minor: cmp.Or(c.KFDMinor, desc.Minor), Early: desc.Early, Null: c.Null, Seed: c.Seed,
+	})
+	if err != nil {
+		return nil, err
+	}
+	rules := machine.Policy
+	if c.HardwareOnly {
+		rules = machine.Hardware
+	}
+	linux, err := m.NewLocal(rules)
+	if err != nil {
+		m.Close()
+		return nil, err
+	}
+	d := &Driver{driver: linux, host: desc.Host, machine: m}
+	stop := func() {}
+	if desc.FreeBSD {
+		d.driver, stop = freebsd(linux, m)
+		d.host = d.driver.Host()
+	}
+	d.close = sync.OnceFunc(func() {
+		linux.Exit() // first, since it ends the waits that may hold the personality's thread
+		stop()
+		m.Close()
+	})
+	simhook.Attach(d, m)
+	return d, nil
 }
 
 // Profiles lists the names that [New] takes.
-func Profiles() []string { return nil }
+func Profiles() []string { return profile.Names() }
+
+// Host implements [ioctl.Driver] with the few files of the simulated machine
+// that describe its GPUs.
+func (d *Driver) Host() fs.FS { return d.host }
 
 // Violations lists what the simulator has objected to, oldest first.
-func (d *Driver) Violations() []Violation { return nil }
+func (d *Driver) Violations() []Violation {
+	var list []Violation
+	for _, v := range d.machine.Violations() {
+		list = append(list, Violation(v))
+	}
+	return list
+}
 
-// Close acts as the end of the process. Whatever is still allocated becomes a
-// "leak" violation, and all simulated memory is unmapped.
-func (d *Driver) Close() error { return nil }
+// Close acts as the end of the process: running kernels stop, simulated memory
+// is unmapped, and whatever was still allocated becomes a "leak" violation.
+// Close the runtime first. The error is always nil.
+func (d *Driver) Close() error {
+	d.close()
+	return nil
+}

@@ -22,6 +22,10 @@ type Control interface {
 	// Leaks describes each queue, buffer, event and mapping that is still held,
 	// other than what KFD keeps for the life of a process.
 	Leaks() []string
+	// InterruptWaits ends the WAIT_EVENTS calls that sleep now, as a signal does.
+	InterruptWaits()
+	// Messages returns the kernel log: faults, queue errors and resets.
+	Messages() []string
 	// Violate records a violation.
 	Violate(name, detail string)
 }
@@ -85,6 +89,8 @@ type Knobs struct {
 	NoPeers bool
 	// NoAtomics takes PCIe atomics away, whatever the topology says.
 	NoAtomics bool
+	// NoSVM is a kernel built without SVM, like Debian's: SVM and SET_XNACK_MODE give EPERM.
+	NoSVM bool
 	// Hidden has a bit for each GPU index that a device cgroup denies. Set it
 	// before the first Open.
 	Hidden uint64

@@ -1,6 +1,10 @@
 package machine
 
-import "github.com/gokfd/gokfd/kfd/ioctl"
+import (
+	"fmt"
+
+	"github.com/gokfd/gokfd/kfd/ioctl"
+)
 
 // An Observer is told what the device sees. Any of its functions may be nil.
 // They are called one at a time with the machine locked, so they may use the
@@ -40,3 +44,37 @@ type View struct{ p *Process }
 
 // Process returns the process, to tell it from others.
 func (v View) Process() *Process { return v.p }
+
+// ReadGPU reads memory through the page table of the GPU with that gpu_id.
+func (v View) ReadGPU(gpuID uint32, addr uint64, p []byte) error {
+	vm := v.p.vm(gpuID)
+	if vm == nil {
+		return fmt.Errorf("no GPU has the id %#x", gpuID)
+	}
+	return vm.read(addr, p)
+}
+
+// ReadCPU reads the client's memory.
+func (v View) ReadCPU(addr uint64, p []byte) error { return v.p.client.Read(addr, p) }
+
+// BufferAt returns the allocation that holds a GPU address.
+func (v View) BufferAt(addr uint64) (BufferInfo, bool) {
+	for _, vm := range v.p.vms {
+		for _, b := range vm.handles.items {
+			if b.has(addr) {
+				return b.info(), true
+			}
+		}
+	}
+	r := v.p.svmAt(addr)
+	if r == nil {
+		return BufferInfo{}, false
+	}
+	info := BufferInfo{Addr: r.start, Size: r.size(), Flags: ioctl.KFD_IOC_ALLOC_MEM_FLAGS_USERPTR, SVM: true}
+	for _, vm := range v.p.vms {
+		if r.allows(vm.gpu) {
+			info.MappedOn = append(info.MappedOn, vm.gpu.ID)
+		}
+	}
+	return info, true
+}

@@ -1,0 +1,145 @@
+package machine
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"syscall"
+	"unsafe"
+
+	"github.com/gokfd/gokfd/internal/rawmem"
+	"github.com/gokfd/gokfd/kfd/ioctl"
+)
+
+// Local is a machine's kernel as an [ioctl.Driver], for a client in the
+// simulator's own process.
+type Local struct {
+	ioctl.Base
+	p *Process
+	localClient
+}
+
+// NewLocal adds a process, whose memory is the caller's.
+func (m *Machine) NewLocal(rules Rules) (*Local, error) {
+	// No real descriptor is this high, so a mix-up fails and harms nothing.
+	const firstFD = 1 << 30
+	d := new(Local)
+	d.files = newIDTable[*File](firstFD)
+	p, err := m.NewProcess(&d.localClient, rules)
+	if err != nil {
+		return nil, err
+	}
+	d.p, p.tracked = p, true
+	return d, nil
+}
+
+// Capabilities implements [ioctl.Driver].
+func (d *Local) Capabilities() ioctl.Capabilities {
+	var targets []string
+	for _, g := range d.p.m.gpus {
+		targets = append(targets, g.Target)
+	}
+	return ioctl.Capabilities{Name: fmt.Sprintf("simulator (%s)", strings.Join(targets, ", ")), Simulated: true}
+}
+
+// Topology implements [ioctl.Driver].
+func (d *Local) Topology() fs.FS { return d.p.m.Topology() }
+
+// Open implements [ioctl.Driver].
+func (d *Local) Open(path string) (int, error) {
+	f, err := d.p.Open(path)
+	if err != nil {
+		return -1, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return int(d.files.add(f)), nil
+}
+
+// CloseFD implements [ioctl.Driver].
+func (d *Local) CloseFD(fd int) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.files.items[uint32(fd)] == nil {
+		return syscall.EBADF
+	}
+	d.files.remove(uint32(fd))
+	return nil
+}
+
+// Ioctl implements [ioctl.Driver].
+func (d *Local) Ioctl(fd int, req ioctl.Request, arg unsafe.Pointer) error {
+	if arg == nil && req.Size() > 0 {
+		return syscall.EFAULT
+	}
+	return d.p.Ioctl(context.Background(), d.File(fd), req, unsafe.Slice((*byte)(arg), req.Size()))
+}
+
+// Reserve implements [ioctl.Driver].
+func (d *Local) Reserve(size uintptr) (uintptr, error) {
+	d.p.m.mu.Lock()
+	defer d.p.m.mu.Unlock()
+	addr, err := d.p.reserve(uint64(size))
+	return uintptr(addr), err
+}
+
+// Mmap implements [ioctl.Driver].
+func (d *Local) Mmap(addr, size uintptr, fd int, offset uint64) error {
+	d.p.m.mu.Lock()
+	defer d.p.m.mu.Unlock()
+	return d.p.mapAt(spanOf(uint64(addr), roundUp(uint64(size), cpuPage)), d.File(fd), offset)
+}
+
+// Munmap implements [ioctl.Driver].
+func (d *Local) Munmap(addr, size uintptr) error {
+	d.p.m.mu.Lock()
+	defer d.p.m.mu.Unlock()
+	return d.p.munmap(spanOf(uint64(addr), roundUp(uint64(size), cpuPage)))
+}
+
+// Exit ends the process, and under [Policy] reports what it still held.
+func (d *Local) Exit() {
+	p := d.p
+	p.m.mu.Lock()
+	if !p.exited() {
+		for _, what := range p.leaks() {
+			p.disapprove(leak, "%s", what)
+		}
+	}
+	p.m.mu.Unlock()
+	p.Exit()
+}
+
+type localClient struct {
+	mu    sync.Mutex // guards files
+	files idTable[*File]
+}
+
+func (c *localClient) File(fd int) *File {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.files.items[uint32(fd)]
+}
+
+func (*localClient) Read(addr uint64, p []byte) error {
+	return guarded(func() { copy(p, rawmem.Slice[byte](uintptr(addr), len(p))) })
+}
+
+func (*localClient) Write(addr uint64, p []byte) error {
+	return guarded(func() { copy(rawmem.Slice[byte](uintptr(addr), len(p)), p) })
+}
+
+// guarded turns a bad address into EFAULT.
+func guarded(access func()) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if recover() != nil {
+			err = syscall.EFAULT
+		}
+	}()
+	access()
+	return nil
+}

@@ -1,0 +1,227 @@
+package machine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"syscall"
+
+	"github.com/gokfd/gokfd/kfd/ioctl"
+	"github.com/gokfd/gokfd/sim/internal/shm"
+)
+
+// A Client is the user-space side of a process. Its methods may be called with
+// the machine locked, and from several goroutines.
+type Client interface {
+	// Read and Write reach the client's memory at a CPU address.
+	Read(addr uint64, p []byte) error
+	Write(addr uint64, p []byte) error
+	// File returns the open file behind a descriptor, or nil.
+	File(fd int) *File
+}
+
+// Rules says which checks apply to a process.
+type Rules int
+
+const (
+	// Hardware checks only what a kernel or a GPU would mind.
+	Hardware Rules = iota
+	// Policy adds the rules that gokfd sets itself.
+	Policy
+)
+
+// A Process is one address space that uses KFD.
+type Process struct {
+	m       *Machine
+	client  Client
+	policy  bool
+	backing *shm.File
+	alive   context.Context // done once the process exits
+	kill    context.CancelFunc
+
+	opened   bool
+	vms      []*vm // one for each GPU that the first open found
+	byOffset map[uint64]*buffer
+	svm      []*svmRange // sorted
+	queues   idTable[*queue]
+	xnack    bool
+	enabled  bool // by RUNTIME_ENABLE
+
+	eventTable
+	addressSpace
+}
+
+// A File is an open device node.
+type File struct {
+	p        *Process
+	gpu      *gpu // nil for /dev/kfd
+	acquired bool
+}
+
+// NewProcess adds a process.
+func (m *Machine) NewProcess(c Client, rules Rules) (*Process, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return nil, os.ErrClosed
+	}
+	backing, err := shm.New()
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{
+		m:          m,
+		client:     c,
+		policy:     rules == Policy,
+		backing:    backing,
+		byOffset:   make(map[uint64]*buffer),
+		queues:     newIDTable[*queue](0),
+		eventTable: newEventTable(),
+	}
+	p.alive, p.kill = context.WithCancel(context.Background())
+	m.processes = append(m.processes, p)
+	return p, nil
+}
+
+// Backing returns the sparse file that holds all of the process's buffers and doorbells.
+func (p *Process) Backing() *os.File { return p.backing.OS() }
+
+func (p *Process) exited() bool { return p.alive.Err() != nil }
+
+// Open opens /dev/kfd or /dev/dri/renderD<minor>. Files need no closing, since
+// closing one frees nothing.
+func (p *Process) Open(path string) (*File, error) {
+	m := p.m
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if p.exited() {
+		return nil, syscall.ENODEV
+	}
+	if path == ioctl.KFDPath {
+		if !p.opened && p.policy && m.dice.oneIn(4) {
+			return nil, syscall.EINTR
+		}
+		p.firstOpen()
+		return &File{p: p}, nil
+	}
+	for _, g := range m.gpus {
+		if path != fmt.Sprintf("/dev/dri/renderD%d", g.RenderMinor) {
+			continue
+		}
+		if m.hidden(g) {
+			return nil, syscall.EPERM
+		}
+		return &File{p: p, gpu: g}, nil
+	}
+	return nil, syscall.ENOENT
+}
+
+// firstOpen fixes the process's list of GPUs (kfd_init_apertures).
+func (p *Process) firstOpen() {
+	if p.opened {
+		return
+	}
+	p.opened = true
+	for _, g := range p.m.gpus {
+		if !p.m.hidden(g) {
+			p.vms = append(p.vms, &vm{p: p, gpu: g, handles: newIDTable[*buffer](0)})
+		}
+	}
+}
+
+// vm returns the process's state on a GPU, or nil.
+func (p *Process) vm(gpuID uint32) *vm {
+	for _, v := range p.vms {
+		if v.gpu.ID == gpuID {
+			return v
+		}
+	}
+	return nil
+}
+
+// bound is vm for the calls that need ACQUIRE_VM to have been made. They
+// differ in their errno for that (kfd_bind_process_to_device).
+func (p *Process) bound(gpuID uint32, unbound syscall.Errno) (*vm, error) {
+	switch v := p.vm(gpuID); {
+	case v == nil:
+		return nil, syscall.EINVAL
+	case v.render == nil:
+		return nil, unbound
+	default:
+		return v, nil
+	}
+}
+
+// Exit frees everything, ends running kernels and wakes waits.
+func (p *Process) Exit() {
+	m := p.m
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if p.exited() {
+		return
+	}
+	p.kill()
+	leaked := len(p.leaks()) > 0
+	for len(p.queues.items) > 0 {
+		for _, q := range p.queues.items {
+			q.destroy() // lets go of the lock, so the map is read anew
+			break
+		}
+	}
+	for p.kernels() > 0 { // of queues that another call is destroying
+		m.kernelDone.Wait()
+	}
+	for _, v := range p.vms {
+		v.mapped = nil
+		for _, b := range v.handles.items {
+			b.free()
+		}
+		v.doorbells.release()
+		v.mmio.release()
+	}
+	p.ownPage.release()
+	p.releaseAddresses(leaked)
+	p.backing.Close()
+	m.processes = slices.DeleteFunc(m.processes, func(o *Process) bool { return o == p })
+}
+
+func (p *Process) kernels() (n int) {
+	for _, v := range p.vms {
+		n += v.kernels
+	}
+	return n
+}
+
+// leaks describes what the process holds beyond what cannot or need not be
+// given back: the event page, doorbells, the trap handler and fault events.
+func (p *Process) leaks() []string {
+	var list []string
+	for _, id := range slices.Sorted(maps.Keys(p.queues.items)) {
+		list = append(list, p.queues.items[id].String())
+	}
+	for _, id := range slices.Sorted(maps.Keys(p.signalIDs.items)) {
+		list = append(list, fmt.Sprintf("signal event %d", id))
+	}
+	explained := slices.Clone(p.deviceMappings)
+	for _, v := range p.vms {
+		for _, id := range slices.Sorted(maps.Keys(v.handles.items)) {
+			b := v.handles.items[id]
+			explained = append(explained, b.span)
+			if b != p.eventPage && b.kind != doorbellMemory && b.kind != mmioMemory && !p.holdsTrapHandler(b) {
+				list = append(list, b.String())
+			}
+		}
+	}
+	for _, s := range p.reserved {
+		if !slices.ContainsFunc(explained, s.overlaps) {
+			list = append(list, fmt.Sprintf("%d reserved bytes at %#x", s.size(), s.start))
+		}
+	}
+	return list
+}
+
+func (p *Process) holdsTrapHandler(b *buffer) bool {
+	return slices.ContainsFunc(p.vms, func(v *vm) bool { return v.tba != 0 && (b.has(v.tba) || b.has(v.tma)) })
+}

@@ -1,0 +1,122 @@
+package machine
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+// Doorbells are plain memory, so the scheduler polls. After work it spins for a
+// while, and then sleeps for a fraction of the time that it has been idle. An
+// ioctl that suggests new work wakes it at once.
+const (
+	spinTime     = 50 * time.Microsecond
+	nullSpinTime = 2 * time.Millisecond
+	idleFraction = 8
+	maxSleep     = 20 * time.Millisecond
+)
+
+func (m *Machine) wake() { notify(m.kick) }
+
+func (m *Machine) schedule() {
+	defer close(m.stopped)
+	spin := spinTime
+	if m.cfg.Null {
+		spin = nullSpinTime
+	}
+	timer := time.NewTimer(maxSleep)
+	defer timer.Stop()
+	for lastWork := time.Now(); ; {
+		m.mu.Lock()
+		worked := false
+		if !m.held {
+			for _, q := range m.queues {
+				worked = q.step() || worked
+			}
+		}
+		closed, parked, kernels := m.closed, m.held || len(m.queues) == 0, m.running > 0
+		m.mu.Unlock()
+
+		if worked {
+			lastWork = time.Now()
+		}
+		switch idle := time.Since(lastWork); {
+		case closed:
+			return
+		case parked:
+			<-m.kick
+			lastWork = time.Now()
+		case idle < spin && (worked || !kernels):
+			runtime.Gosched()
+		default:
+			timer.Reset(min(max(idle/idleFraction, spinTime), maxSleep))
+			select {
+			case <-m.kick:
+			case <-timer.C:
+			}
+		}
+	}
+}
+
+// step looks at a queue's doorbell, and lets its engine work.
+func (q *queue) step() bool {
+	m := q.vm.p.m
+	if q.stopped || !q.active || q.noCUs || q.vm.evicted || m.knobs.DeadDoorbell || m.knobs.DeadSDMA && q.sdmaSlot != nil {
+		return false
+	}
+	var err error
+	value := atomic.LoadUint64(q.doorbell())
+	worked := value != q.rung
+	if worked {
+		m.count.Doorbells++
+		if see := m.cfg.Observer.Doorbell; see != nil {
+			see(View{q.vm.p}, q.QueueInfo, value)
+		}
+		if m.knobs.Latency > 0 && q.read >= q.limit {
+			q.restUntil = time.Now().Add(m.knobs.Latency)
+		}
+		err = q.engine.doorbell(value)
+		q.rung = value
+	}
+	if err == nil && !q.resting() {
+		var advanced bool
+		advanced, err = q.engine.advance()
+		worked = worked || advanced
+	}
+	if err != nil {
+		q.fail(err)
+	}
+	return worked
+}
+
+func (q *queue) resting() bool {
+	if !q.restUntil.IsZero() && time.Now().After(q.restUntil) {
+		q.restUntil = time.Time{}
+	}
+	return !q.restUntil.IsZero()
+}
+
+// maybePause now and then preempts the queue for a while.
+func (q *queue) maybePause() error {
+	pause := q.vm.p.m.dice.pause()
+	if pause == 0 {
+		return nil
+	}
+	q.restUntil = time.Now().Add(pause)
+	return q.preempt()
+}
+
+// reloadWritePointer lets the queue run up to the write pointer in memory,
+// doorbell or not, as it does whenever it is put on the hardware.
+func (q *queue) reloadWritePointer() error {
+	write, err := q.vm.load64(q.Args.WritePointerAddress)
+	q.limit = max(q.limit, write)
+	return err
+}
+
+// observe reports a packet that is about to run.
+func (q *queue) observe(packet []byte) {
+	if see := q.vm.p.m.cfg.Observer.Packet; see != nil {
+		see(View{q.vm.p}, q.QueueInfo, q.read, packet)
+	}
+}

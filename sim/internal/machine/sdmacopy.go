@@ -1,0 +1,97 @@
+package machine
+
+import "github.com/gokfd/gokfd/sim/internal/isa"
+
+// byteCount decodes a count, which is one less than the bytes to move.
+func (e *sdmaEngine) byteCount(count uint32, fill bool) (uint64, error) {
+	width := 30
+	if fill || e.vm.gpu.mi300() {
+		width = 22
+	}
+	if count>>width != 0 {
+		return 0, hangf(badSDMA, "the count %#x, which is the bytes less one, does not fit in %d bits", count, width)
+	}
+	return uint64(count) + 1, nil
+}
+
+// movesData counts n bytes, and reports whether they are really to be moved.
+func (e *sdmaEngine) movesData(n uint64) bool {
+	m := e.vm.p.m
+	m.count.CopiedBytes += n
+	if m.cfg.Null || m.knobs.SkipCopies {
+		return false
+	}
+	e.moved += n
+	return true
+}
+
+func (e *sdmaEngine) linearCopy(p sdmaPacket) error {
+	n, err := e.byteCount(p.dword(1), false)
+	if err != nil {
+		return err
+	}
+	return e.copy(p.qword(5), p.qword(3), n)
+}
+
+func (e *sdmaEngine) copy(dst, src, n uint64) error {
+	if !e.movesData(n) {
+		return nil
+	}
+	if spanOf(dst, n).overlaps(spanOf(src, n)) {
+		return hangf(badSDMA, "a copy of %d bytes from %#x to %#x overlaps itself", n, src, dst)
+	}
+	v := e.vm
+	return v.pieces(spanOf(src, n), isa.Read, func(b *buffer, part span, data []byte) error {
+		e.checkReleased(b, part, "reads")
+		if data == nil {
+			data = make([]byte, part.size())
+			if err := v.read(part.start, data); err != nil {
+				return err
+			}
+		}
+		to := dst + part.start - src
+		return e.change(spanOf(to, part.size()), func() error { return v.write(to, data) })
+	})
+}
+
+// rectangleCopy copies a box of elements, row by row.
+func (e *sdmaEngine) rectangleCopy(p sdmaPacket) error {
+	xyBits, zBits, pitchShift, sliceBits := 14, 11, 13, 28
+	if e.vm.gpu.major >= 12 {
+		xyBits, zBits, pitchShift, sliceBits = 16, 14, 16, 32
+	}
+	element := p.bits(0, 29, 3)
+	row := func(at int, y, z uint64) uint64 { // at is the dword where a side's fields start
+		y, z = y+p.bits(at+2, 16, xyBits), z+p.bits(at+3, 0, zBits)
+		pitch, slice := p.bits(at+3, pitchShift, 32-pitchShift)+1, p.bits(at+4, 0, sliceBits)+1
+		return p.qword(at) + (p.bits(at+2, 0, xyBits)+y*pitch+z*slice)<<element
+	}
+	for z := range p.bits(12, 0, zBits) + 1 {
+		for y := range p.bits(11, 16, xyBits) + 1 {
+			if err := e.copy(row(6, y, z), row(1, y, z), (p.bits(11, 0, xyBits)+1)<<element); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (e *sdmaEngine) fill(p sdmaPacket) error {
+	n, err := e.byteCount(p.dword(4), true)
+	if err != nil {
+		return err
+	}
+	dst, unit := p.qword(1), uint64(1)<<p.bits(0, 30, 2)
+	if unit != 1 && unit != 4 {
+		return hangf(badSDMA, "a fill has elements of %d bytes", unit)
+	}
+	if err := checkAlignment(dst, unit); err != nil {
+		return err
+	}
+	if n = roundUp(n, unit); !e.movesData(n) {
+		return nil
+	}
+	data := make([]byte, n)
+	repeat(data, p[12:12+unit])
+	return e.change(spanOf(dst, n), func() error { return e.vm.write(dst, data) })
+}

@@ -1,0 +1,33 @@
+//go:build !linux && !freebsd && !darwin
+
+package shm
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+)
+
+var errUnsupported = fmt.Errorf("the simulator needs mmap, and runs on Linux, FreeBSD and macOS but not on %s: %w",
+	runtime.GOOS, errors.ErrUnsupported)
+
+func create() (*os.File, error) { return nil, errUnsupported }
+
+// Map is unsupported.
+func (f *File) Map(int64, uint64) ([]byte, error) { return nil, errUnsupported }
+
+// MapAt is unsupported.
+func (f *File) MapAt(_, _ uintptr, _ int64) error { return errUnsupported }
+
+// Free does nothing.
+func (f *File) Free(int64, uint64) {}
+
+// Reserve is unsupported.
+func Reserve(uintptr) (uintptr, error) { return 0, errUnsupported }
+
+// Blank is unsupported.
+func Blank(_, _ uintptr) error { return errUnsupported }
+
+// Unmap is unsupported.
+func Unmap(_, _ uintptr) error { return errUnsupported }

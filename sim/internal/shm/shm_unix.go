@@ -1,0 +1,46 @@
+//go:build linux || freebsd || darwin
+
+package shm
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gokfd/gokfd/internal/rawmem"
+)
+
+const (
+	readWrite = unix.PROT_READ | unix.PROT_WRITE
+	anonymous = unix.MAP_PRIVATE | unix.MAP_ANON | noReserve
+)
+
+// Map maps a range wherever there is room.
+func (f *File) Map(off int64, size uint64) ([]byte, error) {
+	p, err := unix.MmapPtr(f.fd, off, nil, uintptr(size), readWrite, unix.MAP_SHARED)
+	if err != nil {
+		return nil, err
+	}
+	return unsafe.Slice((*byte)(p), size), nil
+}
+
+// MapAt maps a range over reserved addresses.
+func (f *File) MapAt(addr, size uintptr, off int64) error {
+	_, err := unix.MmapPtr(f.fd, off, rawmem.Pointer(addr), size, readWrite, unix.MAP_SHARED|unix.MAP_FIXED)
+	return err
+}
+
+// Reserve sets aside inaccessible addresses.
+func Reserve(size uintptr) (uintptr, error) {
+	p, err := unix.MmapPtr(-1, 0, nil, size, unix.PROT_NONE, anonymous)
+	return uintptr(p), err
+}
+
+// Blank replaces whatever is mapped at addr with zeros.
+func Blank(addr, size uintptr) error {
+	_, err := unix.MmapPtr(-1, 0, rawmem.Pointer(addr), size, readWrite, anonymous|unix.MAP_FIXED)
+	return err
+}
+
+// Unmap releases addresses.
+func Unmap(addr, size uintptr) error { return unix.MunmapPtr(rawmem.Pointer(addr), size) }
