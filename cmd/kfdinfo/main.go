@@ -214,8 +214,11 @@ func (f sourceFlags) open(c *cli.Command, p process) (topology.Source, int) {
 
 // origin says where the figures come from, if not from a driver.
 func (f sourceFlags) origin() string {
-	if *f.topology == "" {
+	switch *f.topology {
+	case "":
 		return ""
+	case "-":
+		return "snapshot"
 	}
 	return fmt.Sprintf("snapshot %q", filepath.Base(*f.topology))
 }

@@ -153,8 +153,8 @@ func (d *discovery) admit() {
 // value is well formed. An empty value counts as unset.
 func (d *discovery) override(g *GPU, position int) (Setting, bool) {
 	for _, name := range []string{gfxOverride + "_" + strconv.Itoa(position), gfxOverride} {
-		value, _ := d.lookupEnv(name)
-		if value == "" {
+		value, set := d.lookupEnv(name)
+		if !set || value == "" {
 			continue
 		}
 		s := Setting{Name: name, Value: value}
