@@ -1,0 +1,133 @@
+// Kfdsim runs an unmodified Linux program with a simulated /dev/kfd.
+// See docs/kfdsim.md.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/kfd/topology"
+	"github.com/gokfd/gokfd/sim"
+	"github.com/gokfd/gokfd/sim/simexec"
+)
+
+const synopsis = `Usage: kfdsim [-gpu PROFILE[,PROFILE...]] [-topology FILE.txtar] [-null] -- COMMAND...
+
+Runs an unmodified Linux program with simulated AMD GPUs, and exits with its
+status. What hardware would answer with a hang or a wrong result is reported on
+standard error. It needs no root and no kernel module.`
+
+const examples = `  kfdsim -- rocminfo
+  kfdsim -gpu gfx942,gfx942 -strict -- ctest
+  kfdsim -topology customer.txtar -- kfdinfo
+  kfdsim -null -- ./launch-benchmark`
+
+// The statuses that shells give to a command that cannot start.
+const (
+	cannotExecute = 126
+	notFound      = 127
+)
+
+func main() {
+	// One thread is always in a system call, waiting for the program, and the
+	// scheduler is slow to notice that its share is free.
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
+	os.Exit(run(os.Args[1:]))
+}
+
+func run(args []string) int {
+	c := cli.New("kfdsim", synopsis, examples, os.Stdout, os.Stderr)
+	var cfg simexec.Config
+	gpus := c.String("gpu", "gfx1100", "a `PROFILE` for each GPU, with commas: "+strings.Join(profiles(), ", "))
+	snapshot := c.String("topology", "", "replay the machine that kfdinfo -save wrote to `FILE.txtar`")
+	strict := c.Bool("strict", false, "exit 1 if the command succeeds but there was a violation")
+	c.BoolVar(&cfg.Null, "null", false, "complete packets at once and run no kernel or copy, to measure host cost")
+	c.Uint64Var(&cfg.Seed, "seed", 0, "if not 0, `N` picks a hostile but legal timing")
+	if status, done := c.ParseArgs(args); done {
+		return status
+	}
+	given := map[string]bool{}
+	c.Visit(func(f *flag.Flag) { given[f.Name] = true })
+	switch {
+	case c.NArg() == 0:
+		return c.Misuse("no command to run")
+	case given["gpu"] && given["topology"]:
+		return c.Misuse("give -gpu or -topology, not both")
+	case given["topology"]:
+		var err error
+		if cfg.Replay, err = topology.ReadSnapshot(*snapshot); err != nil {
+			return c.Fail(cli.Failure, err)
+		}
+	default:
+		for name := range strings.SplitSeq(*gpus, ",") {
+			if name = strings.TrimSpace(name); !slices.Contains(profiles(), name) {
+				return c.Misuse("unknown profile %q; -gpu takes %s", name, strings.Join(profiles(), ", "))
+			}
+			cfg.Profiles = append(cfg.Profiles, name)
+		}
+	}
+
+	cmd := exec.Command(c.Arg(0), c.Args()[1:]...)
+	if errors.Is(cmd.Err, exec.ErrDot) {
+		cmd.Err = nil // it is the user's own PATH, as in a shell
+	}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	violations := &reporter{w: c.Stderr}
+	cfg.OnViolation = violations.add
+	cfg.OnMessage = func(line string) { fmt.Fprintf(c.Stderr, "kfdsim: kernel log: %s\n", line) }
+
+	status, err := supervise(cfg, cmd)
+	violations.summarize()
+	switch {
+	case err != nil:
+		return c.Fail(failureStatus(err, cmd), err)
+	case *strict && status == cli.OK && violations.count > 0:
+		return cli.Failure
+	}
+	return status
+}
+
+// profiles lists those that a Linux program can use.
+func profiles() []string {
+	return slices.DeleteFunc(sim.Profiles(), func(name string) bool { return strings.HasSuffix(name, "-freebsd") })
+}
+
+func failureStatus(err error, cmd *exec.Cmd) int {
+	pathErr, _ := errors.AsType[*fs.PathError](err)
+	switch {
+	case !errors.Is(err, cmd.Err) && (pathErr == nil || pathErr.Path != cmd.Path):
+		return cli.Failure
+	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
+		return notFound
+	}
+	return cannotExecute
+}
+
+// A reporter prints violations, up to a point: a mistake in a loop repeats.
+type reporter struct {
+	w     io.Writer
+	count int
+}
+
+const maxReports = 50
+
+func (r *reporter) add(v sim.Violation) {
+	if r.count++; r.count <= maxReports {
+		fmt.Fprintf(r.w, "kfdsim: violation: %v\n", v)
+	}
+}
+
+func (r *reporter) summarize() {
+	if r.count > maxReports {
+		fmt.Fprintf(r.w, "kfdsim: %d more violations are not shown\n", r.count-maxReports)
+	}
+}

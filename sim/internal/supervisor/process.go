@@ -1,0 +1,185 @@
+//go:build linux && (amd64 || arm64)
+
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gokfd/gokfd/internal/seccomp"
+	"github.com/gokfd/gokfd/sim/internal/machine"
+)
+
+// A process is an address space that has opened a device. Like KFD's, it ends
+// with exit or exec, and not with close.
+type process struct {
+	*machine.Process
+	s   *Supervisor
+	pid int
+	// mem is /proc/PID/mem, which is tied to the address space: unlike the pid,
+	// it can never come to mean another program's memory.
+	mem      *os.File
+	pidfd    int // guarded by s.mu
+	tripwire [2]int
+	// lastCaller is a thread through which /proc shows the descriptors, as the
+	// first thread may have ended.
+	lastCaller atomic.Int64
+}
+
+// processOf returns the caller's process, which is new on its first open.
+func (s *Supervisor) processOf(call *seccomp.Call) (*process, error) {
+	s.retire((*process).gone) // frees their memory, and their pids
+	status, err := readFields(fmt.Sprintf("/proc/%d/status", call.Thread))
+	if err != nil {
+		return nil, err
+	}
+	pid := int(status.number("Tgid", 10))
+	s.mu.Lock()
+	p := s.processes[pid]
+	s.mu.Unlock()
+	if p != nil {
+		return p, nil
+	}
+
+	p = &process{s: s, pid: pid, pidfd: -1, tripwire: [2]int{-1, -1}}
+	if err := p.attach(call); err != nil {
+		p.release()
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.processes[pid] = p
+	return p, nil
+}
+
+func (p *process) attach(call *seccomp.Call) (err error) {
+	if p.mem, err = os.OpenFile(fmt.Sprintf("/proc/%d/mem", call.Thread), os.O_RDWR, 0); err != nil {
+		return err
+	}
+	if fd, err := unix.PidfdOpen(p.pid, 0); err == nil { // it only saves time
+		p.pidfd = fd
+	}
+	if err := unix.Pipe2(p.tripwire[:], unix.O_CLOEXEC); err != nil {
+		return err
+	}
+	// When one end of a pipe is closed, the kernel signals the owner of the
+	// other. So the process dies with its GPU, even if nobody lives to kill it.
+	for _, fd := range p.tripwire {
+		if err := errors.Join(fcntl(fd, unix.F_SETOWN, p.pid), fcntl(fd, unix.F_SETSIG, int(unix.SIGKILL))); err != nil {
+			return err
+		}
+	}
+	if !call.Waiting() {
+		return unix.ESRCH // all of that may refer to a stranger
+	}
+	if p.Process, err = p.s.machine.NewProcess(p, machine.Hardware); err != nil {
+		return err
+	}
+	return p.arm(unix.O_ASYNC)
+}
+
+// arm sets the flags of the tripwire, which is live with O_ASYNC.
+func (p *process) arm(flags int) error {
+	return errors.Join(fcntl(p.tripwire[0], unix.F_SETFL, flags), fcntl(p.tripwire[1], unix.F_SETFL, flags))
+}
+
+func fcntl(fd, cmd, arg int) error {
+	_, err := unix.FcntlInt(uintptr(fd), cmd, arg)
+	return err
+}
+
+// retire ends the processes that match, and kills those of them that still run.
+func (s *Supervisor) retire(match func(*process) bool) {
+	var ended []*process
+	s.mu.Lock()
+	for pid, p := range s.processes {
+		if match(p) {
+			ended = append(ended, p)
+			delete(s.processes, pid)
+			maps.DeleteFunc(s.devices, func(_ int64, d *device) bool { return d.process == p })
+		}
+	}
+	s.mu.Unlock()
+	for _, p := range ended {
+		p.release()
+	}
+}
+
+func (p *process) release() {
+	if p.gone() {
+		_ = p.arm(0) // after exec the pid lives on; an open pipe takes the flags
+	}
+	closeAll(p.tripwire[:]...)
+	if p.Process != nil {
+		p.Exit()
+	}
+	closeAll(p.pidfd)
+	p.mem.Close()
+}
+
+func closeAll(fds ...int) {
+	for _, fd := range fds {
+		if fd >= 0 {
+			unix.Close(fd)
+		}
+	}
+}
+
+// gone reports whether the address space has ended.
+func (p *process) gone() bool { return errors.Is(p.Read(0, make([]byte, 1)), unix.ESRCH) }
+
+// has reports whether a thread belongs to the process. Signal 0 is not sent.
+func (p *process) has(thread int) bool {
+	return thread == p.pid || unix.Tgkill(p.pid, thread, 0) == nil
+}
+
+// Read implements [machine.Client].
+func (p *process) Read(addr uint64, b []byte) error { return memoryError(p.mem.ReadAt(b, int64(addr))) }
+
+// Write implements [machine.Client].
+func (p *process) Write(addr uint64, b []byte) error {
+	return memoryError(p.mem.WriteAt(b, int64(addr)))
+}
+
+// memoryError tells an address space that has ended from a bad address.
+func memoryError(_ int, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, os.ErrClosed):
+		return unix.ESRCH
+	}
+	return unix.EFAULT
+}
+
+// File implements [machine.Client].
+func (p *process) File(fd int) *machine.File {
+	if d := p.s.deviceOf(int(p.lastCaller.Load()), fd); d != nil && d.process == p {
+		return d.file
+	}
+	return nil
+}
+
+// fields is a file of /proc with lines like "Tgid:\t12".
+type fields string
+
+func readFields(path string) (fields, error) {
+	data, err := os.ReadFile(path)
+	return "\n" + fields(data), err
+}
+
+// number returns a field's value, or 0 if there is none.
+func (f fields) number(name string, base int) uint64 {
+	_, rest, _ := strings.Cut(string(f), "\n"+name+":\t")
+	value, _, _ := strings.Cut(rest, "\n")
+	n, _ := strconv.ParseUint(value, base, 64)
+	return n
+}

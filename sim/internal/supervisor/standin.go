@@ -1,0 +1,174 @@
+//go:build linux && (amd64 || arm64)
+
+package supervisor
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// standIns are real files in a temporary directory, made as programs ask for
+// them. Only a real directory can be listed, and only a real file has an inode
+// number that stat and fstat agree on.
+type standIns struct {
+	lock   *os.File // the temporary directory, locked while it is in use
+	root   string   // in it, what stands for "/"
+	placed map[string]bool
+}
+
+const (
+	tempPrefix = "kfdsim-tree-"
+	tempRoot   = "stand-ins"
+)
+
+// open returns a read-only descriptor for a file or directory.
+func (t *tree) open(name string, info fs.FileInfo) (fd int, err error) {
+	if !info.IsDir() && !t.placed[name] {
+		data, err := fs.ReadFile(t, name)
+		if err != nil {
+			return 0, err
+		}
+		return memoryFile(data)
+	}
+	standIn, err := t.place(name)
+	if err != nil {
+		return 0, err
+	}
+	if info.IsDir() {
+		entries, err := fs.ReadDir(t, name)
+		if err != nil {
+			return 0, err
+		}
+		for _, e := range entries {
+			if _, err := t.place(name + "/" + e.Name()); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return unix.Open(standIn, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+}
+
+func memoryFile(data []byte) (fd int, err error) {
+	if fd, err = unix.MemfdCreate("kfdsim", unix.MFD_CLOEXEC); err != nil {
+		return 0, err
+	}
+	if _, err := unix.Pwrite(fd, data, 0); err != nil {
+		unix.Close(fd)
+		return 0, err
+	}
+	return fd, nil
+}
+
+// place returns the path of a stand-in, which it makes if need be. A
+// directory's entries come when it is opened.
+func (t *tree) place(name string) (standIn string, err error) {
+	if t.root == "" {
+		if err := t.create(); err != nil {
+			return "", err
+		}
+	}
+	standIn = filepath.Join(t.root, name)
+	if t.placed[name] {
+		return standIn, nil
+	}
+	if _, err := t.place(path.Dir(name)); err != nil {
+		return "", err
+	}
+	info, err := fs.Stat(t, name)
+	if err != nil {
+		return "", err
+	}
+	if info.IsDir() {
+		err = os.Mkdir(standIn, 0o755)
+	} else {
+		var data []byte
+		if data, err = fs.ReadFile(t, name); err == nil {
+			err = os.WriteFile(standIn, data, 0o444)
+		}
+	}
+	t.placed[name] = err == nil
+	return standIn, err
+}
+
+// original returns the path that a stand-in stands for, and any other as it is.
+func (s *standIns) original(path string) string {
+	if rest, ok := below(path, s.root); ok && s.root != "" {
+		return "/" + rest
+	}
+	return path
+}
+
+// create makes the temporary directory, in memory unless $TMPDIR says where.
+func (s *standIns) create() error {
+	if os.Getenv("TMPDIR") == "" && s.createIn("/dev/shm") == nil {
+		return nil
+	}
+	return s.createIn(os.TempDir())
+}
+
+func (s *standIns) createIn(parent string) error {
+	parent, err := filepath.Abs(parent)
+	if err == nil {
+		parent, err = filepath.EvalSymlinks(parent) // as /proc will name it
+	}
+	if err != nil {
+		return err
+	}
+	sweep(parent)
+	dir, err := os.MkdirTemp(parent, tempPrefix)
+	if err != nil {
+		return err
+	}
+	lock, err := lockDir(dir, unix.LOCK_SH)
+	if err != nil {
+		return errors.Join(err, os.Remove(dir))
+	}
+	root := filepath.Join(dir, tempRoot)
+	if err := os.Mkdir(root, 0o755); err != nil {
+		return errors.Join(err, os.Remove(dir), lock.Close())
+	}
+	s.lock, s.root, s.placed = lock, root, map[string]bool{".": true}
+	return nil
+}
+
+func lockDir(dir string, how int) (*os.File, error) {
+	f, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(f.Fd()), how|unix.LOCK_NB); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// sweep removes what this user's killed supervisors have left: a directory
+// that nobody has locked, although its root shows that it once was.
+func sweep(parent string) {
+	roots, _ := fs.Glob(os.DirFS(parent), tempPrefix+"*/"+tempRoot) // the pattern is valid
+	for _, root := range roots {
+		dir := filepath.Join(parent, path.Dir(root))
+		lock, err := lockDir(dir, unix.LOCK_EX)
+		if err != nil {
+			continue
+		}
+		var st unix.Stat_t
+		if unix.Fstat(int(lock.Fd()), &st) == nil && int(st.Uid) == os.Geteuid() {
+			os.RemoveAll(dir)
+		}
+		lock.Close()
+	}
+}
+
+func (s *standIns) remove() {
+	if s.lock != nil {
+		os.RemoveAll(s.lock.Name())
+		s.lock.Close()
+	}
+}

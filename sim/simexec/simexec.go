@@ -1,0 +1,83 @@
+// Package simexec runs an unmodified program, gokfd's or AMD's, with a simulated
+// /dev/kfd. It is the library behind the kfdsim command, and needs Linux 5.19
+// or later on amd64 or arm64, but no privilege.
+package simexec
+
+import (
+	"errors"
+	"os/exec"
+	"strings"
+
+	"github.com/gokfd/gokfd/kfd/topology"
+	"github.com/gokfd/gokfd/sim"
+	"github.com/gokfd/gokfd/sim/internal/machine"
+	"github.com/gokfd/gokfd/sim/internal/profile"
+	"github.com/gokfd/gokfd/sim/internal/supervisor"
+)
+
+// Config describes the machine that a program sees.
+type Config struct {
+	// Profiles has a name from [sim.Profiles] for each GPU.
+	Profiles []string
+	// Replay, in the place of Profiles, is a machine whose topology is copied.
+	Replay topology.Source
+	// Null and Seed are those of [sim.Config].
+	Null bool
+	Seed uint64
+	// OnViolation, if set, is called for each violation, one at a time. Only
+	// the rules of hardware apply, not those that gokfd sets itself.
+	OnViolation func(sim.Violation)
+	// OnMessage, if set, is called likewise for each line that a kernel would
+	// log, such as the cause of a GPU fault.
+	OnMessage func(string)
+}
+
+// A Session is a running command and its machine.
+type Session struct{ s *supervisor.Supervisor }
+
+// Start is cmd.Start on a new machine, which the command's descendants share.
+// It adds KFDSIM, a list of the GPUs, to the command's environment. Where the
+// system cannot do it, the error matches [errors.ErrUnsupported].
+func (c Config) Start(cmd *exec.Cmd) (*Session, error) {
+	desc, err := c.describe()
+	if err != nil {
+		return nil, err
+	}
+	cfg := machine.Config{Description: desc, Minor: desc.Minor, Early: desc.Early, Null: c.Null, Seed: c.Seed, OnMessage: c.OnMessage}
+	if c.OnViolation != nil {
+		cfg.OnViolation = func(v machine.Violation) { c.OnViolation(sim.Violation{Name: v.Name, Detail: v.Detail}) }
+	}
+	targets := make([]string, len(desc.GPUs))
+	for i, gpu := range desc.GPUs {
+		targets[i] = gpu.Target
+	}
+	name := strings.Join(targets, ",")
+	if name == "" {
+		name = "none"
+	}
+	cmd.Env = append(cmd.Environ(), "KFDSIM="+name)
+	s, err := supervisor.Start(cfg, cmd)
+	if err != nil {
+		return nil, err
+	}
+	return &Session{s}, nil
+}
+
+func (c Config) describe() (*profile.Machine, error) {
+	if (c.Replay == nil) == (len(c.Profiles) == 0) {
+		return nil, errors.New("a simulated machine needs either profiles or a topology to replay")
+	}
+	if c.Replay != nil {
+		return profile.Replay(c.Replay.Topology(), c.Replay.Host())
+	}
+	desc, err := profile.Build(profile.Options{}, c.Profiles...)
+	if err == nil && desc.FreeBSD {
+		return nil, errors.New("a Linux program cannot use a FreeBSD profile; give that to a command's -sim")
+	}
+	return desc, err
+}
+
+// Wait is the command's Wait, and must be called once in its place. It then
+// kills the descendants that still use the machine. Others live on, but can
+// no longer open any file.
+func (s *Session) Wait() error { return s.s.Wait() }
