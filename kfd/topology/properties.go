@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -87,7 +88,7 @@ func readText(fsys fs.FS, name string) (string, error) {
 		switch {
 		case len(buf) > maxFileSize:
 			return "", damaged(fsys, name, 1, fmt.Sprintf("the file is larger than %d bytes, which no kernel writes", maxFileSize))
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return strings.TrimPrefix(string(buf), byteOrderMark), nil
 		case err != nil:
 			return "", err

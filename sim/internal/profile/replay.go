@@ -14,7 +14,8 @@ import (
 //
 // Captures are often partial, and a kernel's tree never is. So Replay numbers
 // the nodes without gaps, leaves out those that a cgroup denied, corrects the
-// counts, and supplies a missing CPU, gpu_id, memory bank or link to the CPU.
+// counts, and supplies a missing CPU, gpu_id, memory bank, link to the CPU or
+// count of SDMA queues.
 // What no topology says, such as the rate of timestamps, comes from the
 // profile of the nearest target.
 func Replay(tree, host fs.FS) (*Machine, error) {
@@ -84,6 +85,12 @@ func complete(nodes []*node, i int, host fs.FS) (err error) {
 	n.chip.product = readLine(host, device+"product_name")
 	if revision, err := strconv.ParseUint(readLine(host, device+"revision"), 0, 8); err == nil {
 		n.chip.numbers["pci_revision"] = revision
+	}
+	// Early kernels did not print these; every GPU of their day had two of each.
+	for _, key := range []string{"num_sdma_engines", "num_sdma_queues_per_engine"} {
+		if n.props.index(key) < 0 {
+			n.props.set(key, 2)
+		}
 	}
 	clash := func(o *node) bool { return o != n && o.gpuID == n.gpuID }
 	for try := i; n.gpuID == 0 || slices.ContainsFunc(nodes, clash); try++ {
