@@ -2,6 +2,7 @@ package loader
 
 import (
 	"math/bits"
+	"slices"
 	"strings"
 )
 
@@ -107,14 +108,17 @@ type HiddenArgs struct {
 // arguments that k lists, and zeros between them. It panics if kernarg is
 // shorter. It does not allocate, and does not read kernarg.
 func (k *Kernel) WriteHidden(kernarg []byte, h *HiddenArgs) {
-	clear(kernarg[k.ExplicitSize:k.KernargSize:len(kernarg)])
-	if k.Hidden&hiddenGeometry != hiddenGeometry || k.hidden != nil {
+	if !k.standard {
+		clear(kernarg[k.ExplicitSize:k.KernargSize:len(kernarg)])
 		for _, a := range k.hidden {
 			h.put(kernarg[a.offset:], a.field)
 		}
 		return
 	}
-	b := (*[hiddenBlockSize]byte)(kernarg[k.block:])
+	// Zero the block and the padding before it with stores of a fixed size.
+	b := (*[hiddenBlockSize]byte)(kernarg[k.KernargSize-hiddenBlockSize:])
+	le.PutUint64(kernarg[k.ExplicitSize:], 0)
+	clear(b[16:])
 	le.PutUint32(b[0:], h.BlockCount[0])
 	le.PutUint32(b[4:], h.BlockCount[1])
 	le.PutUint32(b[8:], h.BlockCount[2])
@@ -174,18 +178,13 @@ func (h *HiddenArgs) put(b []byte, field uint8) {
 // planHidden records where k's hidden arguments go. The metadata decides;
 // the standard block is only a faster way to the same bytes.
 func (k *Kernel) planHidden(args []hiddenArg) {
-	if len(args) == 0 {
-		return
-	}
-	block := args[0].offset
-	standard := uint64(block)+hiddenBlockSize <= uint64(k.KernargSize)
+	block := alignUp(uint64(k.ExplicitSize), 8)
+	k.standard = block+hiddenBlockSize == uint64(k.KernargSize)
 	for _, a := range args {
 		k.Hidden |= 1 << a.field
-		standard = standard && a.offset == block+hiddenFields[a.field].offset
+		k.standard = k.standard && a.offset == uint32(block)+hiddenFields[a.field].offset
 	}
-	if standard && k.Hidden&hiddenGeometry == hiddenGeometry {
-		k.block = block
-	} else {
-		k.hidden = append(k.hidden, args...)
+	if k.standard = k.standard && k.Hidden&hiddenGeometry == hiddenGeometry; !k.standard {
+		k.hidden = slices.Clone(args)
 	}
 }

@@ -30,9 +30,9 @@ type Kernel struct {
 
 	SGPRs, VGPRs, AGPRs uint32 // registers used
 
-	symbol string
-	hidden []hiddenArg // nil when they lie in the standard block
-	block  uint32      // the standard block's offset
+	symbol   string
+	standard bool        // the hidden arguments are the standard block
+	hidden   []hiddenArg // otherwise
 }
 
 // A KernelKind says who launches a kernel.

@@ -137,7 +137,18 @@ func (m *metadataReader) finish(k *Kernel) error {
 func (m *metadataReader) arg() error {
 	var a Arg
 	var kind []byte
-	for n := m.count(msgMap); n > 0 && m.err == nil; n-- {
+	n := m.count(msgMap)
+	// Nearly all of a note is these three keys, in this order.
+	if n > 0 && m.accept("\xa7.offset") {
+		a.Offset, n = m.uint(), n-1
+	}
+	if n > 0 && m.accept("\xa5.size") {
+		a.Size, n = m.uint(), n-1
+	}
+	if n > 0 && m.accept("\xab.value_kind") {
+		kind, n = m.str(), n-1
+	}
+	for ; n > 0 && m.err == nil; n-- {
 		switch string(m.str()) {
 		case ".offset":
 			a.Offset = m.uint()
@@ -193,7 +204,7 @@ func (m *metadataReader) hiddenArg(name []byte, a Arg) error {
 		next = int(m.hidden[n-1].field) + 1
 	}
 	for i := range hiddenFields {
-		field := (next + i) % len(hiddenFields)
+		field := uint(next+i) % uint(len(hiddenFields))
 		f := &hiddenFields[field]
 		if f.name != string(name) {
 			continue

@@ -117,8 +117,21 @@ func (m *msgpack) str() []byte {
 	return m.take(n)
 }
 
+// accept passes over the given bytes, if they come next.
+func (m *msgpack) accept(encoded string) bool {
+	ok := hasMagic(m.data[m.pos:], encoded)
+	if ok {
+		m.pos += len(encoded)
+	}
+	return ok
+}
+
 // uint reads an integer or a boolean.
 func (m *msgpack) uint() uint32 {
+	if m.pos < len(m.data) && m.data[m.pos] < 0x80 {
+		m.pos++
+		return uint32(m.data[m.pos-1])
+	}
 	kind, v := m.head()
 	if kind != msgUint && kind != msgBool || v > math.MaxUint32 {
 		m.fail("expected a 32-bit number")

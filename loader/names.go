@@ -47,9 +47,7 @@ func FindVariable(objects []*CodeObject, name string) (int, *Variable, error) {
 
 // Demangle returns the C++ declaration that a linker's name stands for, or the
 // name itself if it is not mangled.
-func Demangle(name string) string { return demangled(name) }
-
-func demangled(name string, options ...demangle.Option) (result string) {
+func Demangle(name string) (result string) {
 	// A short name can stand for an exponentially long one.
 	const maxInput, log2MaxOutput = 1 << 14, 14
 	if !strings.HasPrefix(name, "_Z") || len(name) > maxInput {
@@ -60,7 +58,7 @@ func demangled(name string, options ...demangle.Option) (result string) {
 			result = name
 		}
 	}()
-	return demangle.Filter(name, append(options, demangle.NoRust, demangle.MaxLength(log2MaxOutput))...)
+	return demangle.Filter(name, demangle.NoRust, demangle.NoClones, demangle.MaxLength(log2MaxOutput))
 }
 
 // A nameIndex finds the kernels or the variables of one code object.
@@ -84,22 +82,35 @@ func (x *nameIndex) lookup(spelling string) []string {
 	return x.spelled[spelling]
 }
 
+// spellings returns the ways to write a linker's name in C++, without spaces.
 func spellings(name string) []string {
-	full := demangled(name, demangle.NoClones)
+	full := Demangle(name)
 	if full == name {
 		return nil
 	}
-	all := []string{
-		full,
-		strings.TrimPrefix(full, "void "), // only templates record the result's type
-		demangled(name, demangle.NoParams),
-		demangled(name, demangle.NoParams, demangle.NoTemplateParams),
+	bare := normalize(strings.TrimPrefix(full, "void ")) // only templates record the result's type
+	function := trimGroup(bare, '(', ')')
+	return slices.Compact([]string{normalize(full), bare, function, trimGroup(function, '<', '>')})
+}
+
+// trimGroup removes the bracketed group that s ends with, if it does.
+func trimGroup(s string, left, right byte) string {
+	if s == "" || s[len(s)-1] != right {
+		return s
 	}
-	for i, s := range all {
-		all[i] = normalize(s)
+	depth := 0
+	for i := len(s) - 1; i >= 0; i-- {
+		switch s[i] {
+		case right:
+			depth++
+		case left:
+			depth--
+		}
+		if depth == 0 {
+			return s[:i]
+		}
 	}
-	slices.Sort(all)
-	return slices.Compact(all)
+	return s
 }
 
 func normalize(s string) string {
@@ -133,7 +144,8 @@ func find(objects []*CodeObject, what, name string, index func(*CodeObject) *nam
 				names = append(names, linked)
 			}
 		}
-		return match{}, fmt.Errorf("%s %q %w; the code has: %s", what, name, ErrNotFound, candidates(names))
+		slices.Sort(names)
+		return match{}, fmt.Errorf("%s %q %w; the code has: %s", what, name, ErrNotFound, candidates(slices.Compact(names)))
 	}
 	// Each translation unit has its own copy of a template that it uses, and
 	// any will do. Names with internal linkage are different things.
@@ -146,13 +158,13 @@ func find(objects []*CodeObject, what, name string, index func(*CodeObject) *nam
 	for i, m := range found {
 		names[i] = m.name
 	}
+	slices.Sort(names)
 	return match{}, fmt.Errorf("%s name %q is %w; it fits: %s", what, name, ErrAmbiguous, candidates(names))
 }
 
 // candidates lists the first few names for an error.
 func candidates(names []string) string {
 	const limit = 10
-	slices.Sort(names)
 	for i := range min(len(names), limit) {
 		names[i] = fmt.Sprintf("%.300q", Demangle(names[i]))
 	}

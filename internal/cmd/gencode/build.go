@@ -18,10 +18,11 @@ import (
 var prelude []byte
 
 type builder struct {
-	source   string
-	options  []string
-	compiler string
-	textOnly bool
+	source     string
+	options    []string
+	compiler   string
+	textOnly   bool
+	deviceLibs bool
 
 	temp string
 }
@@ -85,7 +86,11 @@ func (b *builder) compile(object, target string) error {
 			"-nogpuinc", "-include", header, noPathHash, "-O3",
 		}
 	}
-	return llvm("clang", slices.Concat(args, []string{"-nogpulib", "-Wno-unused-command-line-argument"},
+	libraries := "-nogpulib"
+	if b.deviceLibs {
+		libraries = "--rocm-device-lib-path=" + filepath.Join(testenv.ToolsDir(), "rocm-device-libs", "lib", "amdgcn", "bitcode")
+	}
+	return llvm("clang", slices.Concat(args, []string{libraries, "-Wno-unused-command-line-argument"},
 		b.options, []string{b.source, "-o", object})...)
 }
 

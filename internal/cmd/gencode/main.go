@@ -36,6 +36,7 @@ func run(args []string) int {
 	targets := c.String("targets", "families", "a `list` of targets, or all, families (one of each) or generic (the fewest that cover all)")
 	c.StringVar(&b.compiler, "compiler", "auto", "hiprtc, clang, or auto: hipRTC for the targets that it knows, and clang for the rest")
 	compress := c.Bool("compress", false, "compress the bundle")
+	c.BoolVar(&b.deviceLibs, "devicelibs", false, "let clang link ROCm's device library, as hipRTC always does")
 	c.BoolVar(&b.textOnly, "text", false, "write only the machine code; needs a %s")
 	if status, done := c.ParseArgs(args); done {
 		return status

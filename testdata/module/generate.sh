@@ -1,0 +1,31 @@
+#!/bin/sh
+# Rebuilds the code objects in this directory. "go generate ./loader" runs it.
+set -eu
+cd "$(dirname "$0")"
+temp=$(mktemp -d)
+trap 'rm -r "$temp"' EXIT
+go build -o "$temp/gencode" ../../internal/cmd/gencode
+gen() { "$temp/gencode" -compress "$@"; }
+
+init=-fgpu-allow-device-init
+gen -o basics.bundle basics.hip $init
+gen -o basics-v4.bundle basics.hip $init -mcode-object-version=4
+gen -o basics-O0.bundle basics.hip $init -O0
+gen -o basics-generic.bundle -compiler clang -targets generic basics.hip $init
+gen -o basics-wave64.bundle -compiler clang -targets gfx1030,gfx1100,gfx1151,gfx1201 basics.hip $init -mwavefrontsize64
+gen -o basics-preload.bundle -targets gfx90a,gfx942,gfx950 basics.hip $init -mllvm -amdgpu-kernarg-preload-count=16
+gen -o traps.bundle traps.hip
+gen -o print.bundle -devicelibs print.hip -DPRINT
+gen -o print-buffered.bundle -devicelibs print.hip -DPRINT -mprintf-kind=buffered
+gen -o malloc.bundle -devicelibs print.hip
+gen -o opencl.bundle -targets gfx1100 opencl.cl -cl-kernel-arg-info
+gen -o features.bundle -compiler clang \
+	-targets gfx90a:sramecc+:xnack+,gfx90a:sramecc+:xnack-,gfx90a:sramecc-:xnack- ../../internal/devicecode/vecadd/vecadd.hip
+
+# A host library of two translation units, as hipcc would link it.
+for unit in host1 host2; do
+	clang-22 -x hip --target=x86_64-linux-gnu -nogpuinc -nogpulib -O2 -fPIC -cuid=$unit --offload-compress \
+		--offload-arch=gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1151,gfx1201 -c $unit.hip -o "$temp/$unit.o"
+done
+ld.lld-22 -shared -s -o host.elf "$temp/host1.o" "$temp/host2.o"
+chmod 644 host.elf

@@ -1,0 +1,3 @@
+#include "host.h"
+
+extern "C" __global__ void first(int* p) { *p = 1; }
