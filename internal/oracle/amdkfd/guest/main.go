@@ -1,16 +1,24 @@
 //go:build linux && amd64
 
-// Command guest prints the transcript of the ioctl table on the running
-// kernel. With the name of a case it runs that one; with none it runs each in
-// a process of its own, because KFD state lasts as long as a process.
+// Command guest is the part of the tests that runs on the real kernel.
+//
+//	guest table [CASE...]   print the transcript of the ioctl table
+//	guest open              print what opening the runtime says
+//	guest hang              at the end of standard input, wait for ever
 package main
 
 import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
 	"log"
+	"math"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"time"
@@ -20,25 +28,73 @@ import (
 
 	"github.com/gokfd/gokfd/internal/oracle/amdkfd"
 	"github.com/gokfd/gokfd/internal/recorder"
+	"github.com/gokfd/gokfd/kfd"
 	"github.com/gokfd/gokfd/kfd/ioctl"
+	"github.com/gokfd/gokfd/kfd/topology"
 )
 
 func main() {
-	if len(os.Args) == 1 {
-		for _, c := range amdkfd.Table {
-			cmd := exec.Command(os.Args[0], c.Name)
+	flag.Parse()
+	switch flag.Arg(0) {
+	case "table":
+		table(flag.Args()[1:])
+	case "open":
+		_, err := kfd.Open(nil)
+		fmt.Printf("ErrNoGPU=%t ErrNoHardware=%t %v\n", errors.Is(err, topology.ErrNoGPU), errors.Is(err, topology.ErrNoHardware), err)
+	case "hang":
+		hang()
+	default:
+		log.Fatal("usage: guest table|open|hang")
+	}
+}
+
+// table runs each case in a process of its own, because KFD state lasts as long
+// as a process.
+func table(names []string) {
+	for _, c := range amdkfd.Table {
+		switch {
+		case len(names) > 0 && !slices.Contains(names, c.Name):
+		case len(names) == 1:
+			d, err := recorder.FromEnv(ioctl.System())
+			check(err)
+			c.Run(amdkfd.Machine{Driver: d, Sleepers: func() int { return len(sleepers()) }, Interrupt: interrupt}, os.Stdout)
+		default:
+			cmd := exec.Command(os.Args[0], "table", c.Name)
 			cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 			check(cmd.Run())
 		}
-		return
 	}
-	i := slices.IndexFunc(amdkfd.Table, func(c amdkfd.Case) bool { return c.Name == os.Args[1] })
-	if i < 0 {
-		log.Fatalf("no case is named %q", os.Args[1])
-	}
-	d, err := recorder.FromEnv(ioctl.System())
+}
+
+// hang maps the event page through a descriptor that is older than the tracer,
+// and then sleeps in the driver.
+func hang() {
+	d := ioctl.System()
+	fd, err := d.Open(ioctl.KFDPath)
 	check(err)
-	amdkfd.Table[i].Run(amdkfd.Machine{Driver: d, Sleepers: func() int { return len(sleepers()) }, Interrupt: interrupt}, os.Stdout)
+	var event ioctl.CreateEventArgs
+	check(ioctl.Call(d, fd, ioctl.AMDKFD_IOC_CREATE_EVENT, &event))
+	fmt.Println("opened")
+	_, err = io.Copy(io.Discard, os.Stdin)
+	check(err)
+
+	const size = 8 * ioctl.KFD_SIGNAL_EVENT_LIMIT
+	addr, err := d.Reserve(size)
+	check(err)
+	check(d.Mmap(addr, size, fd, event.EventPageOffset))
+	go func() {
+		for len(sleepers()) == 0 {
+			time.Sleep(time.Millisecond)
+		}
+		fmt.Println("asleep")
+	}()
+	var pin runtime.Pinner
+	defer pin.Unpin()
+	data := &ioctl.EventData{EventID: event.EventID}
+	pin.Pin(data)
+	check(ioctl.Call(d, fd, ioctl.AMDKFD_IOC_WAIT_EVENTS, &ioctl.WaitEventsArgs{
+		EventsPtr: uint64(uintptr(unsafe.Pointer(data))), NumEvents: 1, Timeout: math.MaxUint32,
+	}))
 }
 
 func check(err error) {
