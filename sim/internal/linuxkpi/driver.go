@@ -31,7 +31,7 @@ func (d *driver) Ioctl(fd int, req ioctl.Request, arg unsafe.Pointer) error {
 
 func (d *driver) Capabilities() ioctl.Capabilities {
 	c := ioctl.Capabilities(d.Backend.Capabilities())
-	c.Name, c.Simulated = d.inner.Capabilities().Name+" (FreeBSD amdkfd)", true
+	c.Name, c.Simulated = d.inner.Capabilities().Name+" of "+c.Name, true
 	return c
 }
 
