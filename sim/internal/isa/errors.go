@@ -81,4 +81,5 @@ const (
 	ScratchSetup       = "scratch-setup"         // the queue's scratch fields cannot serve the dispatch
 	RegisterOutOfRange = "register-out-of-range" // past the descriptor's count of vector registers
 	BadDescriptor      = "bad-descriptor"        // the kernel descriptor contradicts itself or the target
+	BarrierDeadlock    = "barrier-deadlock"      // waves wait at a barrier that can never complete
 )

@@ -1,7 +1,12 @@
 package isa
 
 import (
+	"errors"
+	"log"
 	"maps"
+	"os"
+	"path/filepath"
+	"strconv"
 	"sync"
 )
 
@@ -26,4 +31,55 @@ func (s *Stats) Opcodes() map[string]bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return maps.Clone(s.opcodes)
+}
+
+// coverageEnv names a directory in which every process that runs dispatches
+// lists the opcodes that they executed, as lines of family and mnemonic.
+const coverageEnv = "GOKFD_ISA_COVERAGE"
+
+// covered holds the lines that this process has written there.
+var covered sync.Map
+
+// report hands over what a core has executed. A block is compiled only when a
+// wave is about to run it, so the compiled instructions are the executed ones.
+func (c *core) report() {
+	if s := c.Stats; s != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.instructions += c.executed
+		if s.opcodes == nil {
+			s.opcodes = map[string]bool{}
+		}
+		for _, b := range c.blocks {
+			for _, name := range b.names {
+				s.opcodes[name] = true
+			}
+		}
+	}
+	if dir := os.Getenv(coverageEnv); dir != "" {
+		if err := c.appendCoverage(dir); err != nil {
+			log.Printf("%s: %v", coverageEnv, err)
+		}
+	}
+}
+
+func (c *core) appendCoverage(dir string) error {
+	var lines []byte
+	for _, b := range c.blocks {
+		for _, name := range b.names {
+			line := c.set.Family.String() + " " + name + "\n"
+			if _, seen := covered.LoadOrStore(line, true); !seen {
+				lines = append(lines, line...)
+			}
+		}
+	}
+	if lines == nil {
+		return nil
+	}
+	f, err := os.OpenFile(filepath.Join(dir, strconv.Itoa(os.Getpid())+".txt"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(lines)
+	return errors.Join(err, f.Close())
 }

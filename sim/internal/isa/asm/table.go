@@ -1,0 +1,137 @@
+package asm
+
+import (
+	_ "embed"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+//go:embed opcodes.txt
+var opcodeTable string
+
+// A Set is the instruction set of one or more processors.
+type Set struct {
+	Name   string // a processor that has it
+	Family Family
+
+	once    sync.Once // fills the fields below
+	layouts []Layout
+	opcodes map[opcodeKey]opcode
+}
+
+// Sets lists the instruction sets. In opcodes.txt the first is "a".
+var Sets = []*Set{
+	{Name: "gfx90a", Family: CDNA},
+	{Name: "gfx942", Family: CDNA},
+	{Name: "gfx950", Family: CDNA},
+	{Name: "gfx1030", Family: RDNA2},
+	{Name: "gfx1100", Family: RDNA3},
+	{Name: "gfx1150", Family: RDNA3},
+	{Name: "gfx1200", Family: RDNA4},
+}
+
+// ForTarget returns the instruction set of a processor such as "gfx1103".
+func ForTarget(target string) (*Set, error) {
+	for _, s := range Sets {
+		// RDNA processors that differ in the last digit share their opcodes.
+		stem := s.Name[:len(s.Name)-1]
+		if target == s.Name || s.Family != CDNA && len(target) == len(s.Name) && strings.HasPrefix(target, stem) {
+			return s, nil
+		}
+	}
+	return nil, fmt.Errorf("no interpreter for %q: there is one for gfx90a, gfx942, gfx950, gfx103x, gfx110x, gfx115x and gfx120x", target)
+}
+
+// ArchitectedScratch reports whether the hardware, and not the kernel's
+// prologue, points a wave at its scratch memory.
+func (s *Set) ArchitectedScratch() bool { return s.Name != "gfx90a" && s.Family != RDNA2 }
+
+type opcodeKey struct {
+	encoding Encoding
+	op       int
+}
+
+type opcode struct {
+	name  string
+	slots []slot
+}
+
+// A slot is one operand of an opcode, as opcodes.txt gives it.
+type slot struct {
+	role  Role
+	kind  byte // 'v', 'a' or 's' for a file; 'm' for a lane mask; 'c' for VCC implied
+	width uint8
+	half  bool
+}
+
+func (s *Set) load() {
+	s.layouts = Layouts(s.Family)
+	s.opcodes = map[opcodeKey]opcode{}
+	letter := rune('a' + slices.Index(Sets, s))
+	for line := range strings.Lines(opcodeTable) {
+		sets, rest, _ := strings.Cut(line, " ")
+		if !strings.ContainsRune(sets, letter) || line[0] == '#' {
+			continue
+		}
+		f := strings.Fields(rest)
+		op, _ := strconv.Atoi(f[1]) // the file is generated
+		o := opcode{name: f[2]}
+		for _, text := range f[3:] {
+			width, _ := strconv.Atoi(text[2:])
+			role := Role(strings.IndexByte(RoleLetters, text[0]))
+			o.slots = append(o.slots, slot{role, text[1], uint8(max(width, 1)), text[2:] == "h"})
+		}
+		s.opcodes[opcodeKey{Encoding(f[0]), op}] = o
+	}
+}
+
+// Samples returns one encoding of every opcode. Its operands are distinct
+// registers below 96, and its modifiers are neutral.
+func (s *Set) Samples() []Words {
+	s.once.Do(s.load)
+	var all []Words
+	for _, l := range s.layouts {
+		for op := range 1 << l.Op.Bits {
+			o, ok := s.opcodes[opcodeKey{l.Encoding, op}]
+			if !ok {
+				continue
+			}
+			w := Blank(s.Family, &l, op)
+			for _, sl := range o.slots {
+				reg := Marker(sl.role)
+				if l.Args[sl.role].Bits == 9 && (sl.kind == 'v' || sl.kind == 'a') {
+					reg += firstVGPR
+				}
+				if sl.kind != 'c' {
+					l.Args[sl.role].Set(&w, reg)
+				}
+			}
+			all = append(all, w)
+		}
+	}
+	return all
+}
+
+// Marker returns the register that stands for a role in sample instructions.
+func Marker(r Role) uint32 { return 8 + 8*uint32(r) }
+
+// Blank returns an instruction with neutral modifiers and no operands yet.
+func Blank(f Family, l *Layout, op int) Words {
+	w := Words{l.Match}
+	l.Op.Set(&w, uint32(op))
+	switch l.Encoding {
+	case VOP3P:
+		fieldOpSelHi.Set(&w, 3)
+		fieldOpSelHi2.Set(&w, 1)
+	case VOPD: // the first half is v_dual_mov_b32 v1, v1
+		dualFirst.Op.Set(&w, 8)
+		dualFirst.Args[Dst].Set(&w, 1)
+		dualFirst.Args[Src0].Set(&w, firstVGPR+1)
+	case Flat:
+		l.Args[Base].Set(&w, [...]uint32{CDNA: 0, RDNA2: 125, RDNA3: 124, RDNA4: 124}[f])
+	}
+	return w
+}

@@ -1,0 +1,88 @@
+package isa
+
+import (
+	"math/bits"
+	"strings"
+
+	"github.com/gokfd/gokfd/sim/internal/isa/asm"
+)
+
+// optionalReg returns an operand's index in wave.v, or -1 if it is absent.
+func (c *core) optionalReg(a asm.Operand) int {
+	if a.File == asm.None {
+		return -1
+	}
+	return c.vreg(a)
+}
+
+func (c *core) compileLDS(in *asm.Inst) step {
+	if strings.Contains(in.Name, "permute") || in.Name == "ds_swizzle_b32" {
+		return c.compileLDSPermute(in)
+	}
+	addr, offset := c.vreg(in.Args[asm.Addr]), uint32(in.Imm)
+	regs := atomicOperands{c.optionalReg(in.Args[asm.Data]), c.optionalReg(in.Args[asm.Data1]), c.optionalReg(in.Args[asm.Dst])}
+	if (in.Name == "ds_append" || in.Name == "ds_consume") && !in.GDS {
+		op := atomicOps[map[string]string{"ds_append": "add", "ds_consume": "sub"}[in.Name]]
+		return func(w *wave) {
+			exec := w.exec()
+			old := w.updateLDS(field(w.s[asm.M0], 0, 16)+offset, update{op: op, typ: b32, a: uint64(bits.OnesCount64(exec))})
+			broadcast(w.temps.dst[0][:], uint32(old))
+			merge(&w.v[regs.result], &w.temps.dst[0], exec)
+		}
+	}
+	f := c.accessForm(in)
+	reg := max(regs.a, regs.result)
+	switch {
+	case f.twice:
+		return compileTwoAddresses(f, addr, offset, regs)
+	case f.atomic != "":
+		return func(w *wave) {
+			regs.run(w, &f, func(lane int, u update) uint64 { return w.updateLDS(w.v[addr][lane]+offset, u) })
+		}
+	case f.byLane:
+		return compileTransfer(f, reg, func(w *wave, t transfer) {
+			w.moveLDS(t, &laneOffsets, field(w.s[asm.M0], 0, 16)+offset, w.exec())
+		})
+	}
+	return compileTransfer(f, reg, func(w *wave, t transfer) { w.moveLDS(t, &w.v[addr], offset, w.exec()) })
+}
+
+// laneOffsets holds the offset of a dword for each lane.
+var laneOffsets = func() (v vec) {
+	for i := range v {
+		v[i] = 4 * uint32(i)
+	}
+	return v
+}()
+
+// compileTwoAddresses compiles the forms with two offsets, which count elements.
+func compileTwoAddresses(f accessForm, addr int, offset uint32, regs atomicOperands) step {
+	unit, dwords := uint32(f.size), f.size/4
+	if f.stride64 {
+		unit *= 64
+	}
+	offsets, data := [2]uint32{offset & 0xff * unit, offset >> 8 * unit}, [2]int{regs.a, regs.b}
+	return func(w *wave) {
+		base, exec := &w.v[addr], w.exec()
+		if regs.result >= 0 && addr >= regs.result && addr < regs.result+2*dwords {
+			w.temps.spare, base = *base, &w.temps.spare // the first result overwrites it
+		}
+		var saved [2][]vec
+		for n, reg := range data {
+			if reg >= 0 {
+				saved[n] = w.v[reg : reg+dwords]
+			}
+			if f.atomic != "" { // and may overwrite the data too
+				saved[n] = w.temps.src[n][:copy(w.temps.src[n][:], saved[n])]
+			}
+		}
+		for n, at := range offsets {
+			if reg := regs.result + n*dwords; regs.result >= 0 {
+				w.moveLDS(transfer{f.size, false, w.v[reg : reg+dwords]}, base, at, exec)
+			}
+			if !f.load {
+				w.moveLDS(transfer{f.size, true, saved[n]}, base, at, exec)
+			}
+		}
+	}
+}

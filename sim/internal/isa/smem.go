@@ -1,0 +1,60 @@
+package isa
+
+import (
+	"encoding/binary"
+	"strings"
+
+	"github.com/gokfd/gokfd/internal/rawmem"
+	"github.com/gokfd/gokfd/sim/internal/isa/asm"
+)
+
+func (c *core) compileScalarMemory(in *asm.Inst) step {
+	data := c.scalarDest(in.Args[asm.Data])
+	if in.Name == "s_memtime" || in.Name == "s_memrealtime" {
+		return func(w *wave) { data.write(w, w.clock()) }
+	}
+	f := c.accessForm(in)
+	base, soffset := int(in.Args[asm.Base].Reg), c.scalarSource(in, in.Args[asm.Offset], b32)
+	isBuffer, align := strings.HasPrefix(in.Name, "s_buffer_"), uint64(min(f.size, 4))
+	// locate returns the address, whose low bits the hardware ignores, and
+	// how many of the bytes are in range.
+	locate := func(w *wave) (uint64, int) {
+		offset := soffset.read(w) + uint64(in.Imm)
+		if !isBuffer {
+			return (w.pair(base) + offset) &^ (align - 1), f.size
+		}
+		r := w.resource(base)
+		size := uint64(r.records) * uint64(max(r.stride, 1))
+		offset &^= align - 1
+		return (r.base + offset) &^ (align - 1), int(min(size-min(size, offset), uint64(f.size)) &^ (align - 1))
+	}
+	switch {
+	case f.atomic != "":
+		result, op := scalarDest{reg: sink}, atomicOps[f.atomic]
+		if in.Returns {
+			result = scalarDest{data.reg, f.size == 8}
+		}
+		return func(w *wave) {
+			var old uint64
+			mask := uint64(1)<<f.typ.bits - 1
+			if addr, n := locate(w); n == f.size {
+				old = w.updateGlobal(addr, update{op, f.typ, w.pair(data.reg) & mask, w.pair(data.reg+f.size/4) & mask})
+			}
+			result.write(w, old)
+		}
+	case f.store:
+		return func(w *wave) {
+			addr, n := locate(w)
+			w.write(addr, rawmem.Bytes(w.s[data.reg:])[:n])
+		}
+	}
+	return func(w *wave) {
+		addr, n := locate(w)
+		b := w.bounce(max(f.size, 4))
+		clear(b)
+		w.read(addr, b[:n], Read)
+		for i := range len(b) / 4 {
+			w.s[data.reg+i] = uint32(f.typ.integer(uint64(binary.LittleEndian.Uint32(b[4*i:]))))
+		}
+	}
+}
