@@ -197,6 +197,9 @@ func (p *Process) canEnableRuntime() bool {
 // System returns the machine as it was seen at [Open].
 func (p *Process) System() *topology.System { return p.system }
 
+// Driver returns the driver under the process.
+func (p *Process) Driver() ioctl.Driver { return p.driver }
+
 // Capabilities says what the kernel can bear.
 func (p *Process) Capabilities() ioctl.Capabilities { return p.caps }
 

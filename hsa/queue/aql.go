@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 	"unsafe"
 
@@ -33,8 +34,6 @@ type Config struct {
 	// if 0. A ring takes at least a page.
 	Packets  int
 	Priority kfd.Priority
-	// CUMask, if not empty, is passed to [kfd.Queue.SetCUMask].
-	CUMask []uint32
 }
 
 // An AQL is a queue of kernel dispatches and barriers.
@@ -100,11 +99,11 @@ func (q *AQL) create(c Config) (err error) {
 		Ring: q.memory, Pointers: q.page, WriteOffset: writeOffset, ReadOffset: readOffset,
 		ErrorPayload: q.exception.Handle() + signal.ValueOffset, ErrorEvent: q.signals.Event(),
 	})
-	if err == nil && len(c.CUMask) > 0 {
-		err = q.hw.SetCUMask(c.CUMask)
-	}
 	return err
 }
+
+// SetCUMask is [kfd.Queue.SetCUMask].
+func (q *AQL) SetCUMask(mask []uint32) error { return q.hw.SetCUMask(mask) }
 
 // Addr returns the address of the queue's amd_queue_t, which some kernels take
 // as a hidden argument.
@@ -165,7 +164,8 @@ func (q *AQL) Wait(ctx context.Context, s *signal.Signal) error {
 }
 
 // InvalidateCode returns the packet that drops the GPU's cached instructions.
-// It must complete between loading code and running it, on any one queue.
+// Submit it on any one queue after the code has arrived, and wait for it before
+// running that code. It does not wait for earlier packets.
 func (q *AQL) InvalidateCode(done *signal.Signal) aql.Packet {
 	c := q.invalidate
 	c.Signal = done.Handle()
@@ -213,4 +213,17 @@ func (q *AQL) Close() error {
 		}
 	}
 	return nil
+}
+
+// KernelObjects returns the KernelObject field of each packet from an index on,
+// as far as the ring still holds them, for a report of what was running. The
+// GPU erases the types of packets, so some values are not kernels.
+func (q *AQL) KernelObjects(from uint64) (objects []uint64) {
+	size := uint64(len(q.slots))
+	for i := q.write - min(q.write-from, size); i != q.write; i++ {
+		if object := q.slots[i%size].AsDispatch().KernelObject; object != 0 && !slices.Contains(objects, object) {
+			objects = append(objects, object)
+		}
+	}
+	return objects
 }

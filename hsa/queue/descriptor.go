@@ -85,5 +85,5 @@ func (q *AQL) fillDescriptor() {
 	}
 	commands := aql.InvalidateCaches(node.Target.Major)
 	copy(q.page.Bytes()[invalidateOffset:], rawmem.Bytes(commands))
-	q.invalidate = aql.Indirect{Header: aql.Ordered, Addr: q.page.Addr() + invalidateOffset, Dwords: len(commands)}
+	q.invalidate = aql.Indirect{Addr: q.page.Addr() + invalidateOffset, Dwords: len(commands)}
 }

@@ -1,0 +1,146 @@
+package hsa
+
+import (
+	"encoding/binary"
+	"fmt"
+	"reflect"
+	"sync/atomic"
+	"unsafe"
+)
+
+// Arguments arrive as interfaces, and calling a method on one, or passing one
+// to fmt, would move every caller's arguments to the heap. So they are read by
+// their layout, and only their types are ever handed to reflect.
+
+// eface is the layout of an interface value with no methods.
+type eface struct {
+	typ  uintptr
+	data unsafe.Pointer
+}
+
+// A param is one of a kernel's explicit arguments.
+type param struct {
+	offset, size uint32
+	buffer       bool
+	// checked is the last type found to suit: a *Buffer for a buffer, and a
+	// value of the right size otherwise.
+	checked atomic.Uintptr
+}
+
+// writeArgs checks args, whose number is right, and packs them into block. It
+// reports whether one is host memory.
+func (k *Kernel) writeArgs(block []byte, args []any) (host bool, err error) {
+	for i := range k.params {
+		p, e := &k.params[i], (*eface)(unsafe.Pointer(&args[i]))
+		to := block[p.offset:]
+		if e.typ == p.checked.Load() && e.data != nil {
+			if !p.buffer {
+				putValue(to, e.data, p.size)
+				continue
+			}
+			if v := (*view)(e.data); v.alloc != nil && v.alloc.dev == k.dev && !v.alloc.freed.Load() {
+				binary.LittleEndian.PutUint64(to, v.addr)
+				host = host || v.alloc.host
+				continue
+			}
+		}
+		a, err := k.writeArg(block, i, args[i])
+		if err != nil {
+			return false, err
+		}
+		host = host || a != nil && a.host
+	}
+	return host, nil
+}
+
+func putValue(to []byte, value unsafe.Pointer, size uint32) {
+	switch size {
+	case 4:
+		*(*[4]byte)(to) = *(*[4]byte)(value)
+	case 8:
+		*(*[8]byte)(to) = *(*[8]byte)(value)
+	default:
+		copy(to, unsafe.Slice((*byte)(value), size))
+	}
+}
+
+// writeArg is the general case, for one argument. It returns a buffer's allocation.
+func (k *Kernel) writeArg(block []byte, i int, arg any) (*allocation, error) {
+	p, e, t := &k.params[i], (*eface)(unsafe.Pointer(&arg)), reflect.TypeOf(arg)
+	to := block[p.offset:]
+	if !p.buffer {
+		if err := checkValue(t, p.size); err != nil {
+			return nil, k.argError(i, err)
+		}
+		p.checked.Store(e.typ)
+		putValue(to, e.data, p.size)
+		return nil, nil
+	}
+	if addr, ok := arg.(Address); ok || t == nil {
+		binary.LittleEndian.PutUint64(to, uint64(addr))
+		return nil, nil
+	}
+	if !isBuffer(t) {
+		return nil, k.argError(i, invalid("the kernel takes a buffer, not %v; pass a *hsa.Buffer, an hsa.Address or nil", t))
+	}
+	p.checked.Store(e.typ)
+	v := (*view)(e.data)
+	if v == nil || v.alloc == nil {
+		return nil, k.argError(i, errNilBuffer)
+	}
+	var err error
+	if v.alloc.dev != k.dev {
+		err = v.alloc.admitKernels(k.dev)
+	}
+	if v.alloc.freed.Load() { // after admitting, so that Free knows this device
+		err = errBufferFreed
+	}
+	if err != nil {
+		return nil, k.argError(i, err)
+	}
+	binary.LittleEndian.PutUint64(to, v.addr)
+	return v.alloc, nil
+}
+
+func isBuffer(t reflect.Type) bool {
+	if t.Kind() != reflect.Pointer {
+		return false
+	}
+	t = t.Elem()
+	return t.Kind() == reflect.Struct && t.NumField() > 0 && t.Field(0).Type == reflect.TypeFor[view]()
+}
+
+func checkValue(t reflect.Type, size uint32) error {
+	switch {
+	case t == nil:
+		return invalid("the kernel takes a value of %d bytes, not nil", size)
+	case isBuffer(t):
+		return invalid("the kernel takes a value of %d bytes, not a buffer", size)
+	case holdsPointers(t):
+		return invalid("the kernel takes a value of %d bytes, and %v has Go pointers; use hsa.Address for a pointer to GPU memory", size, t)
+	case t.Size() == uintptr(size):
+		return nil
+	case size == 4 && t.Kind() == reflect.Int:
+		return invalid("the kernel takes 4 bytes, and Go's int has 8; convert it to int32")
+	case size == 4 && t.Kind() == reflect.Float64:
+		return invalid("the kernel takes 4 bytes, and float64 has 8; convert it to float32")
+	}
+	return invalid("the kernel takes %d bytes, and %v has %d", size, t, t.Size())
+}
+
+func (k *Kernel) argError(i int, err error) error {
+	if name := k.info.Args[i].Name; name != "" {
+		return fmt.Errorf("launch %v: argument %d (%s): %w", k, i, name, err)
+	}
+	return fmt.Errorf("launch %v: argument %d: %w", k, i, err)
+}
+
+func (k *Kernel) countError(got int) error {
+	kinds := make([]string, len(k.params))
+	for i, a := range k.info.Args {
+		if kinds[i] = "buffer"; !k.params[i].buffer {
+			kinds[i] = fmt.Sprintf("%d-byte-value", a.Size)
+		}
+	}
+	return invalid("launch %v: %d arguments were given, and the kernel takes %d: %v", k, got, len(kinds), kinds)
+}

@@ -1,0 +1,245 @@
+package hsa
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/devicecode"
+	"github.com/gokfd/gokfd/kfd"
+	"github.com/gokfd/gokfd/kfd/topology"
+	"github.com/gokfd/gokfd/loader"
+)
+
+// A Device is one GPU.
+type Device struct {
+	rt     *Runtime
+	index  int
+	gpu    *kfd.GPU
+	node   *topology.GPU
+	target loader.Target
+	pools  [3]pool // by kfd.MemoryKind
+	chores chores
+
+	failure   atomic.Pointer[error] // sticky
+	lastPoll  atomic.Int64          // when a query last asked the kernel for faults
+	streamIDs atomic.Int32
+
+	// Each of these locks is held while something is made on first use, and may
+	// be held while the later ones are taken.
+	heapMu    sync.Mutex
+	heap      atomic.Uint64 // the state of device malloc
+	blitMu    sync.Mutex
+	blit      *blitKernels
+	copierMu  sync.Mutex
+	copiers   list[*copier]
+	byPurpose [2]atomic.Pointer[copier]
+	queueMu   sync.Mutex
+	queues    list[*hwQueue]
+
+	mu       sync.Mutex // guards the rest; nothing is locked under it
+	modules  []*Module
+	foreign  []*fence // other devices' work that this one's queues wait for
+	mallocs  map[uint64]*kfd.Memory
+	peers    map[*Device]bool
+	gpuClock kfd.Clock
+}
+
+func openDevice(rt *Runtime, index int) (*Device, error) {
+	node := rt.GPUs()[index]
+	if node.Unsupported != nil {
+		return nil, node.Unsupported
+	}
+	gpu, err := rt.process.Acquire(node)
+	if err != nil {
+		return nil, err
+	}
+	d := &Device{rt: rt, index: index, gpu: gpu, node: node, target: targetOf(node, rt.process.XNACK())}
+	for kind := range d.pools {
+		d.pools[kind].init(d, kfd.MemoryKind(kind))
+	}
+	if err := gpu.Fault(); err != nil { // from before this runtime
+		return nil, d.fail(err)
+	}
+	if rt.signals == nil {
+		rt.signals = signal.NewPool(gpu)
+	}
+	if err := rt.signals.Share(gpu); err != nil {
+		return nil, err
+	}
+	// Where the kernel passes no trap on, the handler would only halt the wave.
+	if rt.process.ReportsTraps() {
+		if err := gpu.SetTrapHandler(devicecode.TrapHandler(node.Target.String())); err != nil {
+			return nil, err
+		}
+	}
+	if rt.timeline != nil {
+		if _, err := d.clock(); err != nil {
+			return nil, err
+		}
+	}
+	return d, nil
+}
+
+// targetOf adds the modes that only CDNA has to the GPU's processor.
+func targetOf(node *topology.GPU, xnack bool) loader.Target {
+	t := loader.Target{Processor: node.CodeTarget().String()}
+	if node.Target.Major == 9 {
+		mode := map[bool]loader.Feature{false: loader.Off, true: loader.On}
+		t.SRAMECC, t.XNACK = mode[node.SRAMECC()], mode[xnack]
+	}
+	return t
+}
+
+// GPU describes the device.
+func (d *Device) GPU() *topology.GPU { return d.node }
+
+// Target returns what to compile for. Its String is a value for --offload-arch.
+func (d *Device) Target() loader.Target { return d.target }
+
+// Name returns the product's name, such as "AMD Radeon RX 7900 XTX".
+func (d *Device) Name() string { return d.node.ProductName(d.rt.process.Driver()) }
+
+// String returns the device's number and target: "GPU 0 (gfx1100)".
+func (d *Device) String() string { return fmt.Sprintf("GPU %d (%v)", d.index, d.node) }
+
+// Memory returns how many bytes of device memory are free, counting what the
+// runtime keeps for reuse, and how many there are. Other processes draw on the
+// same memory, so the first figure is an estimate.
+func (d *Device) Memory() (free, total uint64, err error) {
+	if err := d.rt.enter(); err != nil {
+		return 0, 0, err
+	}
+	defer d.rt.leave()
+	d.chores.run()
+	if free, err = d.gpu.AvailableMemory(); err != nil {
+		return 0, 0, err
+	}
+	free += d.pools[kfd.Device].idleBytes() + d.pools[kfd.DeviceCoherent].idleBytes()
+	return min(free, d.node.VRAM), d.node.VRAM, nil
+}
+
+// Trim gives the memory that the runtime keeps for reuse back to the driver.
+func (d *Device) Trim() error {
+	if err := d.rt.enter(); err != nil {
+		return err
+	}
+	defer d.rt.leave()
+	return d.trim()
+}
+
+func (d *Device) trim() error {
+	d.chores.run()
+	var errs []error
+	for i := range d.pools {
+		errs = append(errs, d.pools[i].trim())
+	}
+	return errors.Join(errs...)
+}
+
+// Sync waits for all the work queued so far on the device's streams.
+func (d *Device) Sync(ctx context.Context) error {
+	if err := d.enter(); err != nil {
+		return err
+	}
+	defer d.rt.leave()
+	return d.sync(ctx)
+}
+
+func (d *Device) sync(ctx context.Context) error {
+	busy, err := d.busy(nil)
+	if err != nil {
+		return err
+	}
+	for _, f := range busy {
+		if err := f.wait(ctx, "waiting for the device's work"); err != nil {
+			return err
+		}
+	}
+	d.settle()
+	return nil
+}
+
+// settle follows the host's seeing that work has finished.
+func (d *Device) settle() {
+	d.rt.epoch.Add(1)
+	d.chores.run()
+}
+
+// busy appends fences that together follow all work queued on the device.
+func (d *Device) busy(fences []*fence) ([]*fence, error) {
+	for _, q := range d.queues.all() {
+		f, err := q.tail()
+		if err != nil {
+			return nil, err
+		}
+		if !f.finished() {
+			fences = append(fences, f)
+		}
+	}
+	for _, c := range d.copiers.all() {
+		if f := c.last.Load(); !f.finished() {
+			fences = append(fences, f)
+		}
+	}
+	return fences, nil
+}
+
+// enter is [Runtime.enter] for a call that needs the GPU to work.
+func (d *Device) enter() error {
+	if err := d.rt.enter(); err != nil {
+		return err
+	}
+	if err := d.Err(); err != nil {
+		d.rt.leave()
+		return err
+	}
+	return nil
+}
+
+func (d *Device) clock() (kfd.Clock, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.gpuClock.Hertz == 0 {
+		c, err := d.gpu.Clock()
+		if err != nil {
+			return c, err
+		}
+		d.gpuClock = c
+	}
+	return d.gpuClock, nil
+}
+
+// drain finishes the device's work for Close. A fault that a caller has
+// already been told of is not reported again.
+func (d *Device) drain() error {
+	if d.Err() != nil {
+		return nil
+	}
+	d.mu.Lock()
+	modules := slices.Clone(d.modules)
+	d.mu.Unlock()
+	for _, m := range slices.Backward(modules) {
+		if err := m.destruct(); err != nil {
+			return err
+		}
+	}
+	return d.sync(inPassing)
+}
+
+func (d *Device) closeQueues() error {
+	d.chores.run()
+	var errs []error
+	for _, q := range d.queues.all() {
+		q.stopHostcalls()
+		errs = append(errs, q.aql.Close())
+	}
+	for _, c := range d.copiers.all() {
+		errs = append(errs, c.sdma.Close())
+	}
+	return errors.Join(errs...)
+}

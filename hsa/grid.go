@@ -1,0 +1,77 @@
+package hsa
+
+import "math"
+
+// A Grid is the shape of a launch. Unused dimensions are 1.
+type Grid struct {
+	// Groups counts the workgroups in x, y and z: HIP's gridDim. With a 0 in
+	// it, nothing is launched.
+	Groups [3]int
+	// Size counts the work-items of a workgroup: HIP's blockDim.
+	Size [3]int
+	// LDS is the bytes of dynamic shared memory for each workgroup.
+	LDS int
+}
+
+// Cover returns the grid that covers n items with workgroups of the given size.
+// It rounds up, so the kernel must check its bounds.
+func Cover(n, size int) Grid {
+	return Grid{Groups: [3]int{groupsFor(n, size), 1, 1}, Size: [3]int{size, 1, 1}}
+}
+
+// Cover3D is [Cover] in up to three dimensions.
+func Cover3D(n, size [3]int) Grid {
+	return Grid{Groups: [3]int{groupsFor(n[0], size[0]), groupsFor(n[1], size[1]), groupsFor(n[2], size[2])}, Size: size}
+}
+
+// groupsFor leaves bad figures for the launch to report.
+func groupsFor(n, size int) int {
+	if n <= 0 || size <= 0 {
+		return n
+	}
+	return (n-1)/size + 1
+}
+
+func (g *Grid) empty() bool { return g.Groups[0] == 0 || g.Groups[1] == 0 || g.Groups[2] == 0 }
+
+// allows is the quick test of a grid. A negative number turns into a huge one.
+func (k *Kernel) allows(g *Grid) bool {
+	x, y, z := uint64(g.Size[0]), uint64(g.Size[1]), uint64(g.Size[2])
+	gx, gy, gz := uint64(g.Groups[0]), uint64(g.Groups[1]), uint64(g.Groups[2])
+	required := &k.info.RequiredWorkgroupSize
+	return (x-1)|(y-1)|(z-1) < maxWorkgroup && x*y*z <= k.maxItems &&
+		gx|gy|gz|gx*x|gy*y|gz*z <= math.MaxUint32 && max(gy, gz) <= k.maxGroupsYZ &&
+		uint64(g.LDS) <= k.maxLDS &&
+		(required[0] == 0 || *required == [3]uint32{uint32(x), uint32(y), uint32(z)})
+}
+
+// gridError says why allows has refused.
+func (k *Kernel) gridError(g Grid) error {
+	items := 1
+	for i, axis := range [3]string{"x", "y", "z"} {
+		switch groups, size := g.Groups[i], g.Size[i]; {
+		case size < 1:
+			return invalid("launch %v: the workgroup's size in %s is %d; it must be at least 1, in unused dimensions too", k, axis, size)
+		case size > maxWorkgroup:
+			return invalid("launch %v: a workgroup of %d work-items in %s exceeds the device's limit of %d", k, size, axis, maxWorkgroup)
+		case groups < 0:
+			return invalid("launch %v: the grid's extent in %s is negative", k, axis)
+		case uint64(groups) > math.MaxUint32/uint64(size):
+			return invalid("launch %v: %d workgroups of %d in %s overflow the device's limit of %d work-items in a dimension", k, groups, size, axis, uint32(math.MaxUint32))
+		case i > 0 && uint64(groups) > k.maxGroupsYZ:
+			return invalid("launch %v: %d workgroups in %s exceed the device's limit of %d", k, groups, axis, k.maxGroupsYZ)
+		}
+		items *= g.Size[i]
+	}
+	switch {
+	case items > maxWorkgroup:
+		return invalid("launch %v: a workgroup of %d work-items exceeds the device's limit of %d", k, items, maxWorkgroup)
+	case uint64(items) > k.maxItems:
+		return invalid("launch %v: a workgroup of %d work-items exceeds the kernel's limit of %d; the device allows %d, so raise __launch_bounds__ "+
+			"(amdgpu_flat_work_group_size) in its source, or compile with --gpu-max-threads-per-block=%[2]d", k, items, k.maxItems, maxWorkgroup)
+	case uint64(g.LDS) > k.maxLDS:
+		return invalid("launch %v: %d bytes of dynamic LDS are not between 0 and %d, which is the device's limit of %d less the kernel's static %d",
+			k, g.LDS, k.maxLDS, k.dev.ldsSize(), k.info.Descriptor.GroupSegmentSize)
+	}
+	return invalid("launch %v: the workgroup is %v, and the kernel's reqd_work_group_size demands %v", k, g.Size, k.info.RequiredWorkgroupSize)
+}

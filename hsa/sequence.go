@@ -1,0 +1,309 @@
+package hsa
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/gokfd/gokfd/hsa/aql"
+	"github.com/gokfd/gokfd/loader"
+)
+
+// A Sequence is a list of launches, checked and encoded once, that a stream can
+// replay with one doorbell write: the inner loop of inference.
+type Sequence struct {
+	dev *Device
+
+	mu    sync.Mutex // guards the rest, and the steps
+	freed bool
+	steps []*Step
+	// uses holds each step's module and then an entry for each of its
+	// arguments: the buffer, or nil.
+	uses   []*allocation
+	needy  []*Kernel // those that need more of a queue than room
+	frozen *frozen   // nil until the first replay, and after a step is added
+}
+
+// A Step is one launch of a [Sequence].
+type Step struct {
+	sequence *Sequence
+	index    int
+	firstUse int
+	kernel   *Kernel
+	grid     Grid
+	args     []byte // explicit
+}
+
+// frozen is a sequence as the GPU reads it. Its arguments never change, since a
+// replay may be reading them. A step that has been changed gets a packet of
+// type invalid here, and its arguments pass through the queue's ring instead.
+type frozen struct {
+	args     chunk
+	packets  []aql.Packet
+	argBytes uint64 // that the invalid packets' steps take in the ring
+}
+
+// NewSequence returns an empty sequence.
+func (d *Device) NewSequence() *Sequence { return &Sequence{dev: d} }
+
+var (
+	errNilSequence   = invalid("the sequence is nil: make one with Device.NewSequence")
+	errSequenceFreed = fmt.Errorf("sequence: %w", ErrClosed)
+)
+
+// edit runs a change to the sequence.
+func (q *Sequence) edit(change func() error) error {
+	if q == nil {
+		return errNilSequence
+	}
+	if err := q.dev.rt.enter(); err != nil {
+		return err
+	}
+	defer q.dev.rt.leave()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.freed {
+		return errSequenceFreed
+	}
+	return change()
+}
+
+// Add records a launch, with the arguments of [Stream.Launch].
+func (q *Sequence) Add(k *Kernel, g Grid, args ...any) (step *Step, err error) {
+	err = q.edit(func() error {
+		if k == nil || k.dev != q.dev || len(args) != len(k.params) || !k.allows(&g) {
+			return q.dev.launchError(k, g, len(args))
+		}
+		block, uses := make([]byte, k.info.ExplicitSize), []*allocation{&k.module.memory}
+		for i, arg := range args {
+			a, err := k.writeArg(block, i, arg)
+			if err != nil {
+				return err
+			}
+			uses = append(uses, a)
+		}
+		step = &Step{sequence: q, index: len(q.steps), firstUse: len(q.uses), kernel: k, grid: g, args: block}
+		q.steps, q.uses = append(q.steps, step), append(q.uses, uses...)
+		if (k.special || k.scratchWave > 0) && !slices.Contains(q.needy, k) {
+			q.needy = append(q.needy, k)
+		}
+		return q.thaw()
+	})
+	return step, err
+}
+
+// SetArg changes an argument, counted from 0, for later replays. Those already
+// queued keep the old value.
+func (st *Step) SetArg(i int, arg any) error {
+	return st.sequence.edit(func() error {
+		if i < 0 || i >= len(st.kernel.params) {
+			return invalid("kernel %v has no argument %d: it takes %d", st.kernel, i, len(st.kernel.params))
+		}
+		a, err := st.kernel.writeArg(st.args, i, arg)
+		if err == nil {
+			st.sequence.uses[st.firstUse+1+i] = a
+			st.sequence.frozen.exclude(st)
+		}
+		return err
+	})
+}
+
+// SetGrid changes the grid for later replays.
+func (st *Step) SetGrid(g Grid) error {
+	return st.sequence.edit(func() error {
+		if !st.kernel.allows(&g) {
+			return st.kernel.gridError(g)
+		}
+		st.grid = g
+		st.sequence.frozen.exclude(st)
+		return nil
+	})
+}
+
+// Free releases the sequence. Replays already queued still run.
+func (q *Sequence) Free() error {
+	return q.edit(func() error {
+		q.freed = true
+		return q.thaw()
+	})
+}
+
+func (q *Sequence) thaw() error {
+	f := q.frozen
+	if q.frozen = nil; f == nil {
+		return nil
+	}
+	return f.args.alloc.free(nil)
+}
+
+func (f *frozen) exclude(st *Step) {
+	if f != nil && f.packets[st.index].Header.Type() != aql.TypeInvalid {
+		f.packets[st.index].Header = aql.Header(aql.TypeInvalid)
+		f.argBytes += st.kernel.argSize + st.kernel.argAlign - cacheLine
+	}
+}
+
+func (q *Sequence) freeze() error {
+	size := uint64(0)
+	for _, st := range q.steps {
+		size += st.kernel.argSize + st.kernel.argAlign - cacheLine
+	}
+	args, err := q.dev.newChunk(int(size))
+	if err != nil {
+		return err
+	}
+	f := &frozen{args: args, packets: make([]aql.Packet, len(q.steps))}
+	hidden, at := q.dev.hiddenArgs(), args.addr
+	for i, st := range q.steps {
+		k := st.kernel
+		at = (at + k.argAlign - 1) &^ (k.argAlign - 1)
+		block := args.bytes()[at-args.addr:][:k.argSize]
+		copy(block, st.args)
+		k.writeHidden(block, &st.grid, &hidden)
+		k.writePacket(f.packets[i].AsDispatch(), &st.grid, at, 0)
+		f.packets[i].Header, f.packets[i].Setup = k.header, packetDimensions
+		if k.special || k.info.Hidden&loader.HiddenQueue != 0 || st.grid.empty() { // each queue has its own pointers
+			f.exclude(st)
+		}
+		at += k.argSize
+	}
+	q.frozen = f
+	return nil
+}
+
+// Replay queues the sequence's launches. Up to 1024 of them take one doorbell
+// write. If a buffer or a module of the sequence has been freed, it fails.
+func (s *Stream) Replay(q *Sequence) error {
+	if s == nil {
+		return errNilStream
+	}
+	return q.edit(func() error {
+		if q.dev != s.dev {
+			return invalid("the sequence is for %v, not for this stream's %v", q.dev, s.dev)
+		}
+		if err := s.dev.Err(); err != nil || len(q.steps) == 0 {
+			return err
+		}
+		if q.frozen == nil {
+			if err := q.freeze(); err != nil {
+				return err
+			}
+		}
+		singly := s.dev.rt.timeline != nil
+		for _, k := range q.needy {
+			if err := s.provide(k); err != nil {
+				return fmt.Errorf("launch %v: %w", k, err)
+			}
+			singly = singly || k.info.Hidden&loader.HiddenPrintfBuffer != 0
+		}
+		if singly {
+			return s.replaySingly(q)
+		}
+		for first := 0; first < len(q.steps); {
+			n, argBytes := q.batch(first)
+			if err := s.replayBatch(q, first, n, argBytes); err != nil {
+				return err
+			}
+			first += n
+		}
+		return nil
+	})
+}
+
+// batch returns how many steps from the first fit in a quarter of both rings.
+func (q *Sequence) batch(first int) (n int, argBytes uint64) {
+	n = min(len(q.steps)-first, checkpointPackets)
+	if q.frozen.argBytes <= checkpointArgs {
+		return n, q.frozen.argBytes
+	}
+	for i, st := range q.steps[first : first+n] {
+		size := st.kernel.argSize + st.kernel.argAlign - cacheLine
+		if argBytes+size > checkpointArgs {
+			return i, argBytes
+		}
+		argBytes += size
+	}
+	return n, argBytes
+}
+
+// check finds freed memory among the uses of a step and all later ones, and
+// reports whether any is host memory. The queue's lock is held.
+func (q *Sequence) check(first, n int) (host bool, err error) {
+	uses := q.uses[q.steps[first].firstUse:]
+	if first > 0 && first+n < len(q.steps) { // the first batch speaks for the whole
+		uses = uses[:q.steps[first+n].firstUse-q.steps[first].firstUse]
+	}
+	for _, a := range uses {
+		if a == nil {
+			continue
+		}
+		if a.freed.Load() {
+			return false, q.freedError(a)
+		}
+		host = host || a.host
+	}
+	return host, nil
+}
+
+func (q *Sequence) freedError(a *allocation) error {
+	for _, st := range q.steps {
+		switch i := slices.Index(q.uses[st.firstUse:][:1+len(st.kernel.params)], a); {
+		case i == 0:
+			return fmt.Errorf("replay step %d: launch %v: %w", st.index, st.kernel, errModuleFreed)
+		case i > 0:
+			return fmt.Errorf("replay step %d: %w", st.index, st.kernel.argError(i-1, errBufferFreed))
+		}
+	}
+	return errBufferFreed
+}
+
+func (s *Stream) replayBatch(q *Sequence, first, n int, argBytes uint64) error {
+	if err := s.lock(inPassing, n, argBytes); err != nil {
+		return err
+	}
+	defer s.queue.unlock()
+	host, err := q.check(first, n)
+	if err != nil {
+		return err
+	}
+	s.join()
+	ring := s.queue.aql
+	if host {
+		s.epoch = 0
+	}
+	// Only the first packet that is published can need a system-scope acquire.
+	opened := false
+	for i := first; i < first+n; i++ {
+		p := &q.frozen.packets[i]
+		if p.Header.Type() == aql.TypeInvalid {
+			if st := q.steps[i]; !st.grid.empty() {
+				position, block := s.queue.nextArgs(st.kernel)
+				copy(block, st.args)
+				s.dispatch(st.kernel, &st.grid, position, block, false, 0)
+			}
+			continue
+		}
+		header := p.Header
+		if !opened {
+			header, opened = s.header(header, false), true
+		}
+		slot := ring.Slot()
+		slot.Word, slot.Body, slot.Signal = p.Word, p.Body, 0
+		ring.Publish(header, packetDimensions)
+	}
+	return nil
+}
+
+// replaySingly serves steps that each need a signal or a printf buffer.
+func (s *Stream) replaySingly(q *Sequence) error {
+	for i, st := range q.steps {
+		err := s.launch(inPassing, st.kernel, &st.grid, func(block []byte) (bool, error) {
+			copy(block, st.args)
+			return q.check(i, 1)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
