@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/hsa/signal"
@@ -146,12 +147,18 @@ func (d *Device) await(ctx context.Context, stage string, e engine, s *signal.Si
 		}
 		return false, nil
 	}
-	var err error
-	if ctx != inPassing {
-		err = rt.signals.Wait(ctx, check)
-	} else if rt.awaitProgress(check, &err) {
+	stall := func(after time.Duration) *queue.StallError {
 		read, write := e.Indices()
-		return &queue.StallError{Stage: stage, Queue: e.String(), Read: read, Write: write, Signal: s.Load(), After: rt.stallTimeout}
+		return &queue.StallError{Stage: stage, Queue: e.String(), Read: read, Write: write, Signal: s.Load(), After: after}
+	}
+	var err error
+	if ctx == inPassing {
+		if rt.awaitProgress(check, &err) {
+			return stall(rt.stallTimeout)
+		}
+	} else if err = rt.signals.Wait(ctx, check); errors.Is(err, context.DeadlineExceeded) {
+		// The work may simply be long, so this is not ErrStalled.
+		return fmt.Errorf("%w %s", err, stall(0).State())
 	}
 	if p, ok := errors.AsType[*problem](err); ok {
 		return d.fail(p.err)

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -106,6 +107,11 @@ func (rt *Runtime) Device(index int) (*Device, error) {
 	}
 	rt.devices.add(d)
 	return d, nil
+}
+
+// DefaultDevice returns the first GPU that gokfd supports.
+func (rt *Runtime) DefaultDevice() (*Device, error) {
+	return rt.Device(max(0, slices.IndexFunc(rt.GPUs(), (*topology.GPU).Supported)))
 }
 
 // Close lets queued work finish, runs the destructors of modules, and frees

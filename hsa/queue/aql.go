@@ -66,7 +66,7 @@ func NewAQL(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*A
 	var proof *signal.Signal
 	err := q.create(c)
 	if err == nil {
-		proof, err = q.prove(ctx, c.StartTimeout, "a new queue's first barrier packet", q.Err, func(s *signal.Signal) {
+		proof, err = q.prove(ctx, c.StartTimeout, "waiting for a new queue's first barrier packet", q.Err, func(s *signal.Signal) {
 			q.Push(aql.Barrier{Header: aql.SystemFence, Signal: s.Handle()}.Packet())
 			q.Ring()
 		})

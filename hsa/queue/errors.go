@@ -14,7 +14,7 @@ var ErrStalled = errors.New("the GPU makes no progress")
 
 // A StallError says where a queue stood when a wait for it was given up.
 type StallError struct {
-	Stage       string // what was being waited for
+	Stage       string // what was going on: "uploading code"
 	Queue       string
 	Read, Write uint64 // the queue's indices
 	Signal      int64  // the awaited signal's value, which should have reached 0
@@ -22,12 +22,17 @@ type StallError struct {
 }
 
 func (e *StallError) Error() string {
+	return fmt.Sprintf("stalled for %v %s", e.After, e.State())
+}
+
+// State describes the stage and the queue, without the verdict.
+func (e *StallError) State() string {
 	finding := "the GPU has fetched every packet, and one has not completed"
 	if e.Read < e.Write {
 		finding = "the GPU has not fetched every packet"
 	}
-	return fmt.Sprintf("stalled at %s: no progress for %v on the %s (write index %d, read index %d, signal %d): %s; look for amdgpu errors in dmesg",
-		e.Stage, e.After, e.Queue, e.Write, e.Read, e.Signal, finding)
+	return fmt.Sprintf("while %s, on the %s (write index %d, read index %d, signal %d): %s; if it hangs, look for amdgpu errors in dmesg",
+		e.Stage, e.Queue, e.Write, e.Read, e.Signal, finding)
 }
 
 // Is matches [ErrStalled].

@@ -49,7 +49,7 @@ func NewSDMA(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*
 	var proof *signal.Signal
 	err := q.create()
 	if err == nil {
-		proof, err = q.prove(ctx, c.StartTimeout, "a new queue's first signal", q.Err, func(s *signal.Signal) { q.push(Copy{Done: s}) })
+		proof, err = q.prove(ctx, c.StartTimeout, "waiting for a new queue's first signal", q.Err, func(s *signal.Signal) { q.push(Copy{Done: s}) })
 	}
 	if err != nil {
 		return nil, errors.Join(err, q.Close())
