@@ -46,11 +46,11 @@ func FindVariable(objects []*CodeObject, name string) (int, *Variable, error) {
 }
 
 // Demangle returns the C++ declaration that a linker's name stands for, or the
-// name itself if it is not mangled.
+// name itself if it is not mangled, or is too long or intricate to read quickly.
 func Demangle(name string) (result string) {
-	// A short name can stand for an exponentially long one.
-	const maxInput, log2MaxOutput = 1 << 14, 14
-	if !strings.HasPrefix(name, "_Z") || len(name) > maxInput {
+	// Demangling is quadratic in the name, and its result can be exponential.
+	const maxInput, log2MaxOutput = 4096, 14
+	if !strings.HasPrefix(name, "_Z") || len(name) > maxInput || backtracks(name) {
 		return name
 	}
 	defer func() {
@@ -59,6 +59,14 @@ func Demangle(name string) (result string) {
 		}
 	}()
 	return demangle.Filter(name, demangle.NoRust, demangle.NoClones, demangle.MaxLength(log2MaxOutput))
+}
+
+// backtracks reports whether a name could take exponential time to demangle.
+// Within a conversion operator ("cv"), each template parameter or substitution
+// that has arguments ("T_I", "S0_I") is tried in two ways.
+func backtracks(name string) bool {
+	_, rest, _ := strings.Cut(name, "cv")
+	return strings.Count(rest, "_I") > 6
 }
 
 // A nameIndex finds the kernels or the variables of one code object.

@@ -69,7 +69,9 @@ func TestKernelsAgreeWithOtherReaders(t *testing.T) {
 					"by_value": loader.ByValue, "global_buffer": loader.GlobalBuffer, "dynamic_shared_pointer": loader.DynamicSharedPointer,
 				}[a[".value_kind"]]
 				if name, _ := a[".name"].(string); explicit {
-					args = append(args, loader.Arg{name, number(a[".offset"]), number(a[".size"]), kind, number(a[".pointee_align"])}) //nolint:govet // every field
+					args = append(args, loader.Arg{
+						Name: name, Offset: number(a[".offset"]), Size: number(a[".size"]), Kind: kind, PointeeAlign: number(a[".pointee_align"]),
+					})
 				}
 			}
 			want := []any{
@@ -212,7 +214,7 @@ func TestRelocations(t *testing.T) {
 	typ := func(typ uint32) func(r, _ []byte) { return func(r, _ []byte) { le.PutUint32(r[8:], typ) } }
 	const abs, weak = 0xfff1, 0x21
 	for name, tc := range map[string]struct {
-		edit func(rela, symbol []byte)
+		edit func(entry, symbol []byte)
 		want uint64
 		err  error
 	}{
@@ -359,6 +361,11 @@ func TestDemangleIsBounded(t *testing.T) {
 	}
 	if got := loader.Demangle(name); !strings.HasPrefix(got, "f(P<int, int>, P<P<") || len(got) > 1<<15 {
 		t.Errorf("got %d bytes: %.50s", len(got), got)
+	}
+	// Unguarded, each level would double the time.
+	name = "_ZN1a" + strings.Repeat("cvT_IN1a", 60) + "1b" + strings.Repeat("EE", 60) + "Ev"
+	if got := loader.Demangle(name); got != name {
+		t.Errorf("got %.50s", got)
 	}
 }
 
