@@ -102,7 +102,7 @@ func (r *Report) Rocminfo(w io.Writer) error {
 func (r *Report) rocminfoSystem(s sheet) {
 	const firstWithDMABuf = 12
 	s.banner("=====================", "HSA System Attributes")
-	s.bare("Runtime Version:", "1.14")
+	s.bare("Runtime Version:", "1.1")
 	s.bare("Runtime Ext Version:", "1.6")
 	s.bare("System Timestamp Freq.:", "1000.000000MHz")
 	s.bare("Sig. Max Wait Duration:", fmt.Sprintf("%d (0x%[1]X) (timestamp count)", uint64(math.MaxUint64)))
@@ -111,7 +111,9 @@ func (r *Report) rocminfoSystem(s sheet) {
 	s.bare("Mwaitx:", "DISABLED")
 	s.bare("XNACK enabled:", choose(r.Kernel.XNACK, "YES", "NO"))
 	if r.Kernel.Major != 0 {
-		s.bare("DMAbuf Support:", choose(r.Kernel.Minor >= firstWithDMABuf, "YES", "NO"))
+		dmabuf := choose(r.Kernel.Minor >= firstWithDMABuf, "YES", "NO")
+		s.bare("DMAbuf Support:", dmabuf)
+		s.bare("VMM Support:", dmabuf) // which is all that it needs of the kernel
 	}
 	fmt.Fprintln(s.w)
 }
