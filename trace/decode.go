@@ -171,7 +171,7 @@ func opaque(name string, b []byte, dir direction) field {
 func decodeEvent(i int, b []byte) []field {
 	id := spec{}.field("event_id", valueOf(decodeAs[ioctl.EventData](b), "event_id"))
 	if id.value < ioctl.KFD_SIGNAL_EVENT_LIMIT {
-		return indexed(i, in, append([]field{id}, nonzero(decodeAs[ioctl.SignalEventData](b))...)...)
+		return append(indexed(i, in, id), indexed(i, inOut, nonzero(decodeAs[ioctl.SignalEventData](b))...)...)
 	}
 	memory := spec{formats: formats{"ErrorType": memoryErrors.format}}.decode(reflect.TypeFor[ioctl.MemoryExceptionData](), b)
 	for _, exception := range [][]field{memory, decodeAs[ioctl.HWExceptionData](b)} {

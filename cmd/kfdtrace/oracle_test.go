@@ -1,0 +1,60 @@
+//go:build oracle && linux
+
+package main
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gokfd/gokfd/internal/rocmtest"
+	"github.com/gokfd/gokfd/internal/testenv"
+)
+
+func TestOracleTracing(t *testing.T) {
+	rocminfo, env := testenv.Program(t, "rocminfo"), rocmtest.Env(t)
+	bin, dir := rocmtest.Commands(t, "kfdtrace", "kfdsim", "vecadd"), t.TempDir()
+	kfdsim := filepath.Join(bin, "kfdsim")
+	// capture traces a command into the named file, and returns the file's path.
+	capture := func(t *testing.T, name string, status int, command ...string) string {
+		t.Helper()
+		name = filepath.Join(dir, name)
+		cmd := exec.CommandContext(t.Context(), filepath.Join(bin, "kfdtrace"), append([]string{"-o", name, "--"}, command...)...)
+		cmd.Env = env
+		out, err := cmd.CombinedOutput()
+		if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
+			t.Fatal(err)
+		}
+		if os.Getenv("CI") == "" && strings.Contains(string(out), "CAP_BPF") {
+			t.Skipf("%s", out)
+		}
+		if got := cmd.ProcessState.ExitCode(); got != status {
+			t.Fatalf("%q: status %d, want %d\n%s", command, got, status, out)
+		}
+		return name
+	}
+
+	t.Run("rocminfo", func(t *testing.T) {
+		first, second := capture(t, "first", 0, kfdsim, "--", rocminfo), capture(t, "second", 0, kfdsim, "--", rocminfo)
+		expect(t, 0, `simulated.*GET_VERSION\(fd=\d+\) = ok \{major_version=1 .*query=DEV_INFO\) = ok \{device_id=0x744c.*ACQUIRE_VM.*`+
+			`size=0x8000 gpu_id=0x\w+ flags=GTT\|UNCACHED\|COHERENT\|NO_SUBSTITUTE\|EXECUTABLE\|WRITABLE\) = ok[^\n]*\n[^\n]* mmap\([^\n]*size=0x8000.*`+
+			`failed: 0, events lost: 0`, "show", first)
+		expect(t, 0, "the traces agree", "diff", first, second)
+		expect(t, 1, "first divergence", "diff", first, capture(t, "two", 0, kfdsim, "-gpu", "gfx1100,gfx1100", "--", rocminfo))
+	})
+	t.Run("recorder and eBPF agree", func(t *testing.T) {
+		inside := filepath.Join(dir, "inside")
+		outside := capture(t, "outside", 0, "env", "GOKFD_TRACE="+inside, kfdsim, "--", filepath.Join(bin, "vecadd"), "-sim", "off")
+		expect(t, 0, "CREATE_QUEUE", "show", outside)
+		expect(t, 0, "the traces agree", "diff", inside, outside)
+	})
+	t.Run("exit status", func(t *testing.T) {
+		capture(t, "exit", 3, "sh", "-c", "exit 3")
+		capture(t, "killed", 128+9, "sh", "-c", "kill -KILL $$")
+		capture(t, "terminated", 128+15, "sh", "-c", "kill $PPID; exec sleep 60")
+		capture(t, "missing", 1, filepath.Join(dir, "no such program"))
+	})
+}
