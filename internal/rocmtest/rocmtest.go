@@ -18,10 +18,10 @@ import (
 )
 
 // Knows reports whether ROCm 6.3.3 can drive the GPU of a simulator profile
-// under kfdsim.
+// under kfdsim. It predates gfx950, and the larger context-save area that
+// current kernels demand of gfx1151.
 func Knows(profile string) bool {
-	target, variant, _ := strings.Cut(profile, "-")
-	return variant != "freebsd" && !slices.Contains([]string{"gfx950", "gfx1152", "gfx1153"}, target)
+	return !strings.HasSuffix(profile, "-freebsd") && profile != "gfx950" && profile != "gfx1151"
 }
 
 // Env returns this process's environment, less what would steer a GPU runtime,

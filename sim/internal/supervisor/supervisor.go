@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gokfd/gokfd/internal/seccomp"
+	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/sim/internal/machine"
 )
 
@@ -80,6 +81,9 @@ func (s *Supervisor) start() (err error) {
 	s.workers.Go(s.watch)
 	return s.cmd.Start()
 }
+
+// Control returns the handle on the machine.
+func (s *Supervisor) Control() simhook.Control { return s.machine }
 
 // Wait is the command's Wait. It then kills the descendants that still use the
 // machine, and releases everything.
