@@ -82,7 +82,9 @@ func complete(nodes []*node, i int, host fs.FS) (err error) {
 		return err
 	}
 	device := fmt.Sprintf("sys/class/drm/renderD%d/device/", n.props.get("drm_render_minor"))
-	n.chip.product = readLine(host, device+"product_name")
+	if name := readLine(host, device+"product_name"); name != "" || n.props.get("device_id") != n.chip.numbers["device_id"] {
+		n.chip.product = name
+	}
 	if revision, err := strconv.ParseUint(readLine(host, device+"revision"), 0, 8); err == nil {
 		n.chip.numbers["pci_revision"] = revision
 	}
