@@ -26,9 +26,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gokfd/gokfd/hsa"
 	"github.com/gokfd/gokfd/internal/oracle/amdkfd"
 	"github.com/gokfd/gokfd/internal/recorder"
-	"github.com/gokfd/gokfd/kfd"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
 )
@@ -39,7 +39,7 @@ func main() {
 	case "table":
 		table(flag.Args()[1:])
 	case "open":
-		_, err := kfd.Open(nil)
+		_, err := hsa.Open()
 		fmt.Printf("ErrNoGPU=%t ErrNoHardware=%t %v\n", errors.Is(err, topology.ErrNoGPU), errors.Is(err, topology.ErrNoHardware), err)
 	case "hang":
 		hang()
