@@ -222,6 +222,7 @@ func TestNoGPUIsWoken(t *testing.T) {
 func TestListsGPUsThatItMayNotOpen(t *testing.T) {
 	for errno, advice := range map[syscall.Errno]string{syscall.EACCES: "group", syscall.EPERM: "cgroup", syscall.ENOENT: "--device /dev/kfd"} {
 		runOn(newSpy(t, errno), "", "kfdinfo").want(t, 77, "RX 7900 XTX", "open /dev/kfd: .*"+advice)
+		runOn(newSpy(t, errno), "", "kfdinfo", "-save", "-").want(t, 0, "When it was saved: open /dev/kfd: .*"+advice, "^$")
 		runOn(newSpy(t, errno), "", "kfdinfo", "-targets").want(t, 0, "^gfx1100\n$", "^$")
 	}
 }
@@ -316,6 +317,26 @@ func BenchmarkNodes(b *testing.B) {
 				}
 				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*nodes), "ns/node")
 			})
+		}
+	}
+}
+
+func TestManual(t *testing.T) {
+	text, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "kfdinfo.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	session := regexp.MustCompile("(?s)```console\n\\$ (.*?)\n(.*?)```").FindStringSubmatch(string(text))
+	if diff := cmp.Diff(session[2], run(session[1]).stdout); diff != "" {
+		t.Errorf("%s:\n%s", session[1], diff)
+	}
+	var keys []string
+	for _, m := range regexp.MustCompile(`(?m)^ {2,6}"(\w+)":`).FindAllStringSubmatch(string(testenv.Testdata(t, "kfdinfo/v1.json")), -1) {
+		keys = append(keys, m[1])
+	}
+	for _, word := range append(keys, sim.Profiles()...) {
+		if !strings.Contains(string(text), "`"+word+"`") {
+			t.Errorf("docs/kfdinfo.md does not describe %s", word)
 		}
 	}
 }

@@ -25,7 +25,11 @@ func WriteSnapshot(w io.Writer, src Source) error {
 	s := saver{Writer: bufio.NewWriter(w), standIns: map[string]int{}}
 	fmt.Fprint(s, "A KFD topology, saved by gokfd. Serial numbers are replaced.\nTo read it: kfdinfo -topology FILE\n\n")
 	header := fmt.Sprintf("version %d\n", snapshotVersion)
-	if k := ReadKernel(src); k.Major != 0 {
+	k := ReadKernel(src)
+	if k.Err != nil {
+		fmt.Fprintf(s, "When it was saved: %s\n\n", printable(k.Err.Error()))
+	}
+	if k.Major != 0 {
 		header += fmt.Sprintf("kfd_major %d\nkfd_minor %d\n", k.Major, k.Minor)
 		if k.XNACK {
 			header += "xnack 1\n"
