@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/gokfd/gokfd/sim/internal/isa/asm"
 )
@@ -59,7 +60,18 @@ const (
 	timeSlice = 1 << 13 // instructions
 )
 
+// defineOps fills scalarOps and vectorOps. It waits for the first dispatch, so
+// that a program which only links the simulator does not pay for it.
+var defineOps = sync.OnceFunc(func() {
+	defineScalarOps()
+	defineIntegerOps()
+	defineFloatOps()
+	defineCompares()
+	defineConversionOps()
+})
+
 func newCore(l *launch) *core {
+	defineOps()
 	c := &core{launch: l, allLanes: 1<<l.lanes - 1, blocks: map[uint64]*block{}, constants: map[uint32]*vec{}}
 	c.memory.space, c.alu.set = l.Memory, l.set
 	return c

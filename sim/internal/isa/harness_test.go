@@ -110,13 +110,13 @@ func loadCode(t testing.TB, code []byte, target, kernel string) *rig {
 	return r
 }
 
-// giveScratch makes a pool for 16 waves, as the runtime would.
+// giveScratch makes a pool for 32 waves, as the runtime would.
 func (r *rig) giveScratch(private uint32) {
 	if r.PrivateSize = private; private == 0 {
 		return
 	}
 	set, _ := asm.ForTarget(r.Target)
-	const waves = 16
+	const waves = 32
 	unit, swizzle := uint32(1024), uint32(1<<31)
 	if set.Family >= asm.RDNA3 {
 		unit, swizzle = 256, 1<<30
@@ -135,7 +135,7 @@ func (r *rig) shape(grid [3]uint32, group [3]uint16, args ...uint64) *rig {
 	r.Grid, r.Workgroup = grid, group
 	kernarg := make([]byte, r.kernel.KernargSize+64)
 	for i, a := range r.kernel.Args {
-		copy(kernarg[a.Offset:], binary.LittleEndian.AppendUint64(nil, args[i])[:a.Size])
+		copy(kernarg[a.Offset:][:a.Size], binary.LittleEndian.AppendUint64(nil, args[i]))
 	}
 	hidden := loader.HiddenArgs{GroupSize: group, GridDims: 3}
 	for i, n := range group {

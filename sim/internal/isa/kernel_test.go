@@ -351,8 +351,8 @@ func TestScratchFields(t *testing.T) {
 		}
 		wantViolation(t, spoiled(func(r *rig) { r.PrivateSize = 0 }), ScratchOutOfRange)
 		wantViolation(t, spoiled(func(r *rig) { r.Scratch.Resource[1] ^= 3 << 30 }), ScratchSetup)
-		wantViolation(t, spoiled(func(r *rig) { r.Scratch.TmpringSize = 16 | 1<<12 }), ScratchSetup)
-		wantViolation(t, spoiled(func(r *rig) { r.Scratch.TmpringSize -= 15 }), ScratchSetup)
+		wantViolation(t, spoiled(func(r *rig) { r.Scratch.TmpringSize = 32 | 1<<12 }), ScratchSetup)
+		wantViolation(t, spoiled(func(r *rig) { r.Scratch.TmpringSize -= 31 }), ScratchSetup)
 		if _, ok := errors.AsType[*MemoryFault](spoiled(func(r *rig) { r.Scratch.TmpringSize++ })); !ok {
 			t.Error("a pool one wave too small did not fault")
 		}

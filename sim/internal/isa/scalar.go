@@ -98,7 +98,7 @@ func relativeOffsets(name string) (from, to func(m0 uint32) int) {
 	return func(m0 uint32) int { return int(field(m0, 0, 10)) }, func(m0 uint32) int { return int(field(m0, 16, 10)) }
 }
 
-func init() {
+func defineScalarOps() {
 	defineScalarArithmetic()
 	for _, t := range []dataType{b32, b64} {
 		defineScalarLogic(t)

@@ -34,7 +34,7 @@ func (r relation) of(lt, eq, gt uint64) uint64 {
 	return lt*uint64(r&less) | eq*uint64(r&equal/equal) | gt*uint64(r&greater/greater)
 }
 
-func init() {
+func defineCompares() {
 	types := map[string]dataType{
 		"u16": b16, "i16": i16, "u32": b32, "i32": i32, "u64": b64, "i64": i64, "f16": f16, "f32": f32, "f64": f64,
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/gokfd/gokfd/sim/internal/isa/fp"
 )
 
-func init() {
+func defineConversionOps() {
 	defineConversions()
 	definePackingConversions()
 	for name, f := range byteFormats {

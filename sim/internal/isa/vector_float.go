@@ -7,7 +7,7 @@ import (
 	"github.com/gokfd/gokfd/sim/internal/isa/fp"
 )
 
-func init() {
+func defineFloatOps() {
 	for suffix, t := range map[string]dataType{"f16": f16, "f32": f32, "f64": f64} {
 		defineFloatArithmetic(suffix, t)
 		defineFloatFunctions(suffix, t)

@@ -2,7 +2,7 @@ package isa
 
 import "math/bits"
 
-func init() {
+func defineIntegerOps() {
 	defineMoves()
 	defineLogic()
 	defineShifts()
