@@ -15,15 +15,19 @@ import (
 // maxShown is how many bytes of unknown layout are printed.
 const maxShown = 64
 
-// request returns the known request that the kernel would take r's for.
+// request returns the known request that the kernel would take r's for, or 0
+// for another kind of call.
 func (r *Record) request() ioctl.Request {
+	if r.Call != Ioctl {
+		return 0
+	}
 	known, _ := r.Request.Canonical()
 	return known
 }
 
 // inputs returns the fields that the caller set.
 func (r *Record) inputs() []field {
-	fd := field{name: "fd", value: uint64(r.FD), text: strconv.Itoa(r.FD), meaning: descriptor, dir: in}
+	fd := field{name: "fd", value: uint64(r.FD), meaning: descriptor, dir: in}
 	switch r.Call {
 	case Open:
 		return []field{{name: "path", text: strconv.Quote(r.Path), dir: in}}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/gokfd/gokfd/kfd/ioctl"
 )
 
 // A Difference is a place where two traces diverge.
@@ -23,9 +25,10 @@ type Difference struct {
 //
 // Addresses, handles, descriptors and ids are compared by what they stand for.
 // What depends on timing is set aside: waits that report no error or exception,
-// SET_EVENT, RESET_EVENT, clock readings and calls that had to be restarted. So
-// are facts about the machine, such as the driver's minor version, the
-// apertures and the free memory. Lost records are skipped.
+// SET_EVENT, RESET_EVENT, clock readings, calls that had to be restarted, the
+// number of like staging buffers, and the order of releases that follow each
+// other. So are facts about the machine, such as the driver's minor version,
+// the apertures and the free memory. Lost records are skipped.
 func Diff(a, b *Trace) []Difference {
 	var d differ
 	as, bs := stepsOf(a), stepsOf(b)
@@ -99,8 +102,10 @@ func (d *differ) gap(a, b []*step) {
 	}
 }
 
-func (s *step) reportsException() bool { return s.name == "WAIT_EVENTS" && len(s.results) > 0 }
-func (s *step) wentWrong() bool        { return s.outcome != "ok" || s.reportsException() }
+func (s *step) reportsException() bool {
+	return s.request == ioctl.AMDKFD_IOC_WAIT_EVENTS && len(s.results) > 0
+}
+func (s *step) wentWrong() bool { return s.outcome != "ok" || s.reportsException() }
 
 func (s *step) only(side string) string {
 	if s.reportsException() {

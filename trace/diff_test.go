@@ -74,6 +74,7 @@ func TestDiff(t *testing.T) {
 			}
 			return list
 		}, nil},
+		{"order of releases", func(list []Record) []Record { slices.Reverse(list[8:]); return list }, nil},
 		{"errno", set(8, b.records()[8].failing("EIO")), []Difference{{8, 8, true, "DESTROY_QUEUE: the result is ok in A, EIO in B"}}},
 		{"hang", set(8, b.records()[8].with(func(r *Record) { r.Unfinished = true })),
 			[]Difference{{8, 8, true, "DESTROY_QUEUE: the result is ok in A, unfinished in B"}}},
@@ -108,5 +109,26 @@ func TestDiffOfTracesWithNothingInCommon(t *testing.T) {
 	b := &Trace{Records: slices.Repeat([]Record{{Call: Close}}, n)}
 	if got := len(Diff(a, b)); got != 2*n {
 		t.Errorf("%d differences, want %d", got, 2*n)
+	}
+}
+
+func TestDiffOfStagingBuffers(t *testing.T) {
+	j := job{1}
+	free := func(buffer int) Record { return call(ioctl.AMDKFD_IOC_FREE_MEMORY_OF_GPU, j.handle(buffer)) }
+	one := []Record{j.alloc(1, 0x1000), free(1)}
+	for name, test := range map[string]struct {
+		more  []Record
+		agree bool
+	}{
+		"another like it": {[]Record{j.alloc(3, 0x1000), free(3)}, true},
+		"another size":    {[]Record{j.alloc(3, 0x2000), free(3)}, false},
+		"leaked":          {[]Record{j.alloc(3, 0x1000)}, false},
+		"refused":         {[]Record{j.alloc(3, 0x1000).failing("ENOMEM")}, false},
+		"not freed":       {[]Record{j.alloc(3, 0x1000), free(3).failing("EBUSY")}, false},
+		"faulted on":      {[]Record{j.alloc(3, 0x1000), faultAt(j.addr(3), j.gpu()), free(3)}, false},
+	} {
+		if found := Diff(&Trace{Records: one}, &Trace{Records: slices.Concat(one, test.more)}); (len(found) == 0) != test.agree {
+			t.Errorf("%s: %v", name, found)
+		}
 	}
 }

@@ -51,17 +51,14 @@ func (f field) String() string {
 	switch {
 	case f.text != "":
 		return f.text
-	case f.meaning == signed:
+	case f.meaning == signed || f.meaning == descriptor:
 		return strconv.Itoa(int(int32(f.value)))
 	case f.value < 10:
-	case f.meaning == count || f.meaning == descriptor || f.meaning == queueID || f.meaning == eventID:
-		if f.value > 1<<24 {
-			return fmt.Sprintf("%#x", f.value) // a sentinel, or the id of an exception event
-		}
-	default:
-		return fmt.Sprintf("%#x", f.value)
+		return decimal(f.value)
+	case f.value < 1<<24 && (f.meaning == count || f.meaning == queueID || f.meaning == eventID):
+		return decimal(f.value) // a larger one is a sentinel, or the id of an exception event
 	}
-	return strconv.FormatUint(f.value, 10)
+	return fmt.Sprintf("%#x", f.value)
 }
 
 // meanings holds the fields, by their names in C, that meaningOf cannot guess.

@@ -17,6 +17,10 @@ func TestSamplesOfVersion1(t *testing.T) {
 			"ebpf on linux/amd64, simulated", "calls: 52, failed: 0, events lost: 0\n",
 			"ACQUIRE_VM(fd=3 drm_fd=7 gpu_id=0xd3a1) = ok",
 		},
+		"vecadd-v1.trace": {
+			"recorder on linux/amd64, simulator (gfx1103) of FreeBSD amdkfd", "calls: 58, failed: 0, events lost: 0\n",
+			"ACQUIRE_VM(fd=1073741824 drm_fd=1073741825 gpu_id=0xd3a1) = ok",
+		},
 	} {
 		tr, err := Read(bytes.NewReader(testenv.Testdata(t, "trace/"+name)))
 		if err != nil {

@@ -16,6 +16,7 @@ const doorbellPage = 0x2000
 type step struct {
 	index   int // in the trace's records
 	name    string
+	request ioctl.Request
 	args    []term
 	outcome string
 	results []term
@@ -35,6 +36,8 @@ type term struct {
 // An object is something that a call made or first named.
 type object struct {
 	what       string
+	serial     int     // rises with each that a process makes
+	host       bool    // a buffer in system memory
 	addr, size uint64  // of a buffer
 	twin       *object // its counterpart in the other trace
 }
@@ -46,11 +49,11 @@ type objectKey struct {
 
 // A process tracks what the numbers of one process stand for.
 type process struct {
-	objects  map[objectKey]*object
-	buffers  []*object // live, oldest first
-	gpus     int
-	lastWait string
-	steps    []*step
+	objects    map[objectKey]*object
+	buffers    []*object // live, oldest first
+	gpus, made int
+	lastWait   string
+	steps      []*step
 }
 
 // stepsOf returns the steps of each process, in the order of their first calls.
@@ -71,38 +74,26 @@ func stepsOf(t *Trace) [][]*step {
 	}
 	steps := make([][]*step, len(order))
 	for i, p := range order {
-		steps[i] = p.steps
+		steps[i] = dropRepeatedStaging(p.steps)
+		sortReleases(steps[i])
 	}
 	return steps
-}
-
-// timing reports whether the presence of a call is a matter of timing.
-func timing(r *Record) bool {
-	switch r.Errno {
-	case "EINTR", "ERESTARTSYS", "EAGAIN":
-		return true
-	case "":
-		req := r.request()
-		return !r.Unfinished && r.Call == Ioctl && (req == ioctl.AMDKFD_IOC_SET_EVENT ||
-			req == ioctl.AMDKFD_IOC_RESET_EVENT || req == ioctl.AMDKFD_IOC_GET_CLOCK_COUNTERS)
-	}
-	return false
 }
 
 func (p *process) add(index int, r *Record) {
 	if timing(r) {
 		return
 	}
-	s := &step{index: index, name: r.Name(), outcome: r.outcome()}
+	s := &step{index: index, name: r.Name(), request: r.request(), outcome: r.outcome()}
 	if s.outcome == "ETIMEDOUT" { // FreeBSD has no ETIME
 		s.outcome = "ETIME"
 	}
 	inputs, outputs := r.inputs(), r.outputs()
-	if r.Call == Ioctl && r.request() == ioctl.AMDKFD_IOC_WAIT_EVENTS {
+	if s.request == ioctl.AMDKFD_IOC_WAIT_EVENTS {
 		p.addWait(s, r, outputs)
 		return
 	}
-	machine := r.Call == Ioctl && specs[r.request()].machine
+	machine := specs[s.request].machine
 	for _, f := range inputs {
 		if f.meaning == incidental || machine && f.dir == inOut {
 			continue
@@ -198,7 +189,8 @@ func (p *process) term(f field) term {
 }
 
 func (p *process) define(m meaning, value uint64, what string) *object {
-	o := &object{what: what}
+	p.made++
+	o := &object{what: what, serial: p.made}
 	p.objects[objectKey{m, value}] = o
 	return o
 }
@@ -214,13 +206,14 @@ func (p *process) update(r *Record, inputs, outputs []field) *object {
 	}
 	switch r.request() {
 	case ioctl.AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, ioctl.AMDKFD_IOC_IMPORT_DMABUF:
-		size := valueOf(inputs, "size")
-		b := p.define(handle, valueOf(outputs, "handle"), fmt.Sprintf("buffer(%#x %s)", size, allocFlags.format(valueOf(inputs, "flags"))))
+		size, flags := valueOf(inputs, "size"), valueOf(inputs, "flags")
+		b := p.define(handle, valueOf(outputs, "handle"), fmt.Sprintf("buffer(%#x %s)", size, allocFlags.format(flags)))
+		b.host = flags&(ioctl.KFD_IOC_ALLOC_MEM_FLAGS_GTT|ioctl.KFD_IOC_ALLOC_MEM_FLAGS_USERPTR) != 0
 		if b.addr, b.size = valueOf(inputs, "va_addr"), size; b.addr != 0 {
 			p.buffers = append(p.buffers, b)
 		}
 		// Doorbells are mapped at the offset that CREATE_QUEUE gave.
-		if offset := valueOf(outputs, "mmap_offset"); offset != 0 && valueOf(inputs, "flags")&ioctl.KFD_IOC_ALLOC_MEM_FLAGS_DOORBELL == 0 {
+		if offset := valueOf(outputs, "mmap_offset"); offset != 0 && flags&ioctl.KFD_IOC_ALLOC_MEM_FLAGS_DOORBELL == 0 {
 			p.objects[objectKey{mmapOffset, offset}] = b
 		}
 		return b
