@@ -186,9 +186,17 @@ func parent() {
 	if now := must(gpu.AvailableMemory()); now > before-heldVRAM {
 		panic(fmt.Sprint("the child's VRAM does not count: ", before, " then ", now))
 	}
+	const usage = "/sys/class/kfd/kfd/proc"
+	vram := must(os.ReadFile(fmt.Sprintf("%s/%d/vram_%d", usage, cmd.Process.Pid, gpu.Node().GPUID)))
+	if processes := must(os.ReadDir(usage)); len(processes) != 2 || string(vram) != fmt.Sprintln(heldVRAM) {
+		panic(fmt.Sprintf("sysfs shows %v, and %q for the child", processes, vram))
+	}
 	check(cmd.Process.Kill())
 	for must(gpu.AvailableMemory()) != before {
 		time.Sleep(5 * time.Millisecond)
+	}
+	if processes := must(os.ReadDir(usage)); len(processes) != 1 {
+		panic(fmt.Sprint("sysfs still shows ", processes))
 	}
 }
 

@@ -24,6 +24,14 @@ func Knows(profile string) bool {
 	return !strings.HasSuffix(profile, "-freebsd") && profile != "gfx950" && profile != "gfx1151"
 }
 
+// Profile returns a profile on which ROCm 6.3.3 runs code for a target.
+func Profile(target string) (profile string, ok bool) {
+	if target == "gfx1151" {
+		return "gfx1151-early", true
+	}
+	return target, Knows(target)
+}
+
 // Env returns this process's environment, less what would steer a GPU runtime,
 // and with what makes programs use the ROCm that scripts/install-tools installs.
 func Env(t testing.TB) []string {

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"testing/fstest"
 
 	"golang.org/x/sys/unix"
 
@@ -131,6 +133,22 @@ func closeAll(fds ...int) {
 			unix.Close(fd)
 		}
 	}
+}
+
+// usage returns what each process holds, as sysfs shows it.
+func (s *Supervisor) usage() fs.FS {
+	s.retire((*process).gone)
+	s.mu.Lock()
+	processes := maps.Clone(s.processes)
+	s.mu.Unlock()
+	files := fstest.MapFS{}
+	for pid, p := range processes {
+		files[fmt.Sprint(pid, "/queues")] = &fstest.MapFile{Mode: fs.ModeDir | 0o555}
+		for name, text := range p.Usage() {
+			files[fmt.Sprint(pid, "/", name)] = &fstest.MapFile{Data: []byte(text), Mode: 0o444}
+		}
+	}
+	return files
 }
 
 // gone reports whether the address space has ended.

@@ -28,7 +28,8 @@ const (
 
 // open returns a read-only descriptor for a file or directory.
 func (t *tree) open(name string, info fs.FileInfo) (fd int, err error) {
-	if !info.IsDir() && !t.placed[name] {
+	_, changes := below(name, usageDir)
+	if !info.IsDir() && (changes || !t.placed[name]) {
 		data, err := fs.ReadFile(t, name)
 		if err != nil {
 			return 0, err
@@ -44,13 +45,29 @@ func (t *tree) open(name string, info fs.FileInfo) (fd int, err error) {
 		if err != nil {
 			return 0, err
 		}
+		if changes {
+			t.prune(name)
+		}
 		for _, e := range entries {
-			if _, err := t.place(name + "/" + e.Name()); err != nil {
+			if _, err := t.place(name + "/" + e.Name()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return 0, err
 			}
 		}
 	}
 	return unix.Open(standIn, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+}
+
+// prune removes the stand-ins of what a directory no longer holds.
+func (t *tree) prune(dir string) {
+	for name := range t.placed {
+		if _, ok := below(name, dir); !ok {
+			continue
+		}
+		if _, err := fs.Stat(t, name); err != nil {
+			os.RemoveAll(filepath.Join(t.root, name))
+			delete(t.placed, name)
+		}
+	}
 }
 
 func memoryFile(data []byte) (fd int, err error) {

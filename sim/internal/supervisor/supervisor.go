@@ -49,9 +49,10 @@ func Start(cfg machine.Config, cmd *exec.Cmd) (*Supervisor, error) {
 		return nil, err
 	}
 	s := &Supervisor{
-		machine: m, cmd: cmd, tree: newTree(m, cfg.Description.Host),
+		machine: m, cmd: cmd,
 		processes: map[int]*process{}, devices: map[int64]*device{}, lastTag: firstTag(), waits: map[*wait]struct{}{},
 	}
+	s.tree = newTree(m, cfg.Description.Host, s.usage)
 	s.ended, s.end = context.WithCancel(context.Background())
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = new(syscall.SysProcAttr)

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"io/fs"
+	"path"
 	"strings"
 	"testing/fstest"
 
@@ -19,6 +20,7 @@ const (
 	kfdDir      = "sys/devices/virtual/kfd/kfd"
 	kfdClassDir = "sys/class/kfd/kfd" // another name for kfdDir
 	topologyDir = kfdDir + "/topology"
+	usageDir    = kfdDir + "/proc"    // the only part that changes
 	drmNumbers  = "sys/dev/char/226:" // a directory for each DRM minor
 
 	drmMajor = 226
@@ -35,12 +37,13 @@ var roots = []string{
 type tree struct {
 	files    fstest.MapFS // all but the topology
 	topology fs.FS
+	usage    func() fs.FS      // makes usageDir
 	numbers  map[string]uint64 // of the devices
 	standIns
 }
 
-func newTree(m *machine.Machine, host fs.FS) *tree {
-	t := &tree{files: fstest.MapFS{}, topology: m.Topology(), numbers: map[string]uint64{}}
+func newTree(m *machine.Machine, host fs.FS, usage func() fs.FS) *tree {
+	t := &tree{files: fstest.MapFS{}, topology: m.Topology(), usage: usage, numbers: map[string]uint64{}}
 	text := func(name, format string, args ...any) {
 		t.files[name] = &fstest.MapFile{Data: fmt.Appendf(nil, format+"\n", args...), Mode: 0o444}
 	}
@@ -53,6 +56,7 @@ func newTree(m *machine.Machine, host fs.FS) *tree {
 	device("dev/kfd", kfdMajor, 0)
 	text(kfdDir+"/dev", "%d:0", kfdMajor)
 	dir(topologyDir)
+	dir(usageDir)
 	dir(kfdClassDir)
 
 	// rocminfo asks lsmod, or reads initstate.
@@ -106,14 +110,13 @@ func below(name, dir string) (rest string, ok bool) {
 
 // Open implements [fs.FS].
 func (t *tree) Open(name string) (fs.File, error) {
-	switch rest, ok := below(name, topologyDir); {
-	case !ok:
-		return t.files.Open(name)
-	case rest == "":
-		return t.topology.Open(".")
-	default:
-		return t.topology.Open(rest[1:])
+	if rest, ok := below(name, topologyDir); ok {
+		return t.topology.Open(path.Clean("." + rest))
 	}
+	if rest, ok := below(name, usageDir); ok {
+		return t.usage().Open(path.Clean("." + rest))
+	}
+	return t.files.Open(name)
 }
 
 func isDevice(info fs.FileInfo) bool { return info.Mode()&fs.ModeDevice != 0 }
