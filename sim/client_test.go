@@ -45,7 +45,7 @@ const (
 const page = 4096
 
 type client struct {
-	*testing.T
+	testing.TB
 	d    *sim.Driver
 	hook simhook.Control
 	kfd  int
@@ -67,13 +67,13 @@ type gpu struct {
 }
 
 // open opens the devices, and does nothing else.
-func open(t *testing.T, config sim.Config, profiles string) *client {
+func open(t testing.TB, config sim.Config, profiles string) *client {
 	t.Helper()
 	d, err := config.New(profiles)
 	if errors.Is(err, errors.ErrUnsupported) || os.Getpagesize() != page {
 		t.Skip("these tests need mmap and 4 KiB pages")
 	}
-	c := &client{T: t, d: d}
+	c := &client{TB: t, d: d}
 	c.ok(err)
 	t.Cleanup(func() { d.Close(); c.pinner.Unpin() })
 	c.hook, c.kfd = simhook.Of(d), c.openNode(ioctl.KFDPath)
@@ -93,7 +93,7 @@ func open(t *testing.T, config sim.Config, profiles string) *client {
 }
 
 // start does what a process does once.
-func start(t *testing.T, config sim.Config, profiles string) *client {
+func start(t testing.TB, config sim.Config, profiles string) *client {
 	t.Helper()
 	c := open(t, config, profiles)
 	c.start()

@@ -260,7 +260,7 @@ func (p *Process) checkUserPages(addr, size uint64) error {
 		return syscall.EINVAL
 	case size > p.m.ram:
 		return syscall.ENOMEM
-	case p.copyIn(addr, one[:]) != nil, p.copyIn((addr+size-1)/cpuPage*cpuPage-addr%cpuPage, one[:]) != nil:
+	case p.copyIn(addr, one[:]) != nil, p.copyIn(addr-addr%cpuPage+size-1, one[:]) != nil:
 		return syscall.EFAULT
 	case p.m.dice.oneIn(4):
 		return syscall.EAGAIN
