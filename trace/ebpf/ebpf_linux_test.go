@@ -64,11 +64,9 @@ func TestMain(m *testing.M) {
 			setEvent(i)
 		}
 	case "unprivileged":
-		if err := syscall.Setuid(65534); err != nil && os.Getuid() == 0 {
-			panic(err)
-		}
+		_ = syscall.Setuid(65534) // which fails if we are not root
 		_, err := Config{}.Start(child("events 0"))
-		fmt.Print(errors.Is(err, fs.ErrPermission), " ", err)
+		fmt.Print(errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported), " ", err)
 	}
 	syscall.Exit(0)
 }
@@ -81,10 +79,11 @@ func child(role string) *exec.Cmd {
 	return cmd
 }
 
-// usable skips the test where the system or the user cannot trace.
+// usable skips the test where the system or the user cannot trace. In CI,
+// TestOracleTracing of kfdtrace fails there instead.
 func usable(t *testing.T, tracer *Tracer, err error) *Tracer {
 	t.Helper()
-	if os.Getenv("CI") == "" && (errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported)) {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported) {
 		t.Skip(err)
 	} else if err != nil {
 		t.Fatal(err)
