@@ -47,7 +47,9 @@ func sampleSuites(dir string) (programs []*Program, suites []*Suite, stamp []byt
 		digest.Write(append(Jobs(p.Cases, 0), p.Source...))
 	}
 	for _, b := range Matrix() {
-		if !b.Wave64 || b.Target == "gfx1100" {
+		// The first build of each family at each level, and one in wave64.
+		first := !slices.ContainsFunc(suites, func(s *Suite) bool { return s.Build.Target == b.Target && s.Build.Level == b.Level })
+		if first || b.Wave64 && b.Target == "gfx1201" {
 			programs = append(programs, byLevel[b.Level])
 			suites = append(suites, &Suite{Build: b, Cases: byLevel[b.Level].Cases})
 		}
