@@ -1,0 +1,63 @@
+// Package example is the command line that the examples share: -sim, the choice
+// of driver, the last line and the exit status. A program of your own needs
+// none of it.
+package example
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+
+	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/kfd/ioctl"
+	"github.com/gokfd/gokfd/kfd/topology"
+	"github.com/gokfd/gokfd/sim"
+)
+
+// A Body does an example's work on a driver, checks the result, and sums it up.
+type Body func(ctx context.Context, driver ioctl.Driver, stdout io.Writer) (summary string, err error)
+
+// Main runs an example, and returns the exit status. simExample is a value of -sim to show in the help.
+func Main(name, about, simExample string, body Body, args []string, stdout, stderr io.Writer) int {
+	c := cli.New(name, fmt.Sprintf("Usage: %s [-sim PROFILE[,PROFILE...]]\n\n%s", name, about),
+		fmt.Sprintf("  %s\n  %[1]s -sim %s", name, simExample), stdout, stderr)
+	profiles := c.String("sim", "", "run on simulated GPUs of these `profiles`, not on real ones")
+	if status, done := c.ParseArgs(args); done {
+		return status
+	}
+	if c.NArg() > 0 {
+		return c.Misuse("unexpected argument %q", c.Arg(0))
+	}
+	driver := ioctl.System()
+	var simulator *sim.Driver
+	if *profiles != "" && *profiles != "off" {
+		var err error
+		if simulator, err = sim.New(*profiles); err != nil {
+			return c.Misuse("-sim: %v", err)
+		}
+		driver = simulator
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	summary, err := body(ctx, driver, stdout)
+	if simulator != nil {
+		err = errors.Join(err, simulator.Close())
+		for _, v := range simulator.Violations() {
+			err = errors.Join(err, fmt.Errorf("the simulator objects: %v", v))
+		}
+	}
+	switch {
+	case errors.Is(err, topology.ErrNoGPU):
+		return c.Fail(cli.NoGPU, fmt.Errorf("%w\nTo run without a GPU, use -sim %s", err, simExample))
+	case err != nil:
+		return c.Fail(cli.Failure, err)
+	case driver.Capabilities().Simulated:
+		summary += "; on the simulator, not on a real GPU"
+	}
+	fmt.Fprintf(stdout, "ok (%s)\n", summary)
+	return cli.OK
+}
