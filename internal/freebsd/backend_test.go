@@ -202,15 +202,15 @@ func TestWithoutKFDNothingInTheTopologyExists(t *testing.T) {
 
 func TestHostShowsLinuxNames(t *testing.T) {
 	device := &fstest.MapFile{Mode: fs.ModeDevice}
-	s := &script{root: fstest.MapFS{"dev/kfd/0": device, "dev/drm/128": device, "usr/local/share/libdrm/amdgpu.ids": {Data: []byte("1.0.0")}}}
+	s := &script{root: fstest.MapFS{"dev/kfd/0": device, "dev/drm/128": device, "etc/group": {Data: []byte("video")}}}
 	host := freebsd.New(s, freebsd.Options{}).Host()
 	for _, name := range []string{"dev/kfd", "dev/dri/renderD128"} {
 		if info, err := fs.Stat(host, name); err != nil || info.Mode()&fs.ModeDevice == 0 {
 			t.Errorf("%s is %v, %v; want a device", name, info, err)
 		}
 	}
-	if data, err := fs.ReadFile(host, "usr/share/libdrm/amdgpu.ids"); string(data) != "1.0.0" {
-		t.Errorf("amdgpu.ids holds %q, %v", data, err)
+	if data, err := fs.ReadFile(host, "etc/group"); string(data) != "video" {
+		t.Errorf("etc/group holds %q, %v", data, err)
 	}
 	for _, s.module = range []bool{false, true} {
 		if _, err := fs.Stat(host, "sys/module/amdgpu"); (err == nil) != s.module {

@@ -1,27 +1,17 @@
 package freebsd
 
-import (
-	"io/fs"
-	"strings"
-)
+import "io/fs"
 
 // moduleDir is the directory that Linux has while amdgpu is loaded.
 const moduleDir = "sys/module/amdgpu"
 
 // Host returns the root directory, with what the layers above look for under
-// its Linux name: the device nodes, the loaded driver and packages' data.
+// its Linux name: the device nodes and the loaded driver.
 func (b *Backend) Host() fs.FS { return hostFS{b} }
 
 type hostFS struct{ b *Backend }
 
-func (h hostFS) native(name string) string {
-	if rest, ok := strings.CutPrefix(name, "usr/share/"); ok {
-		if _, err := fs.Stat(h.b.sys.Root(), name); err != nil {
-			return "usr/local/share/" + rest
-		}
-	}
-	return h.b.NodePath("/" + name)[1:]
-}
+func (h hostFS) native(name string) string { return h.b.NodePath("/" + name)[1:] }
 
 func (h hostFS) Open(name string) (fs.File, error) {
 	if name != moduleDir {

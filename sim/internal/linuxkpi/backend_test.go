@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
 	"runtime"
 	"slices"
 	"strings"
@@ -190,11 +189,6 @@ func TestChangedGenerationCausesARereading(t *testing.T) {
 	}
 }
 
-// onHardware shows the backend's own view of the host, as on a real machine.
-type onHardware struct{ *machine }
-
-func (d onHardware) Host() fs.FS { return d.backend.Host() }
-
 func TestMissingGPUNodeGetsTheAtomicsHint(t *testing.T) {
 	m := boot(t, linuxkpi.Config{}, "gfx1103")
 	m.kernel.Root() // the nodes are there
@@ -204,7 +198,7 @@ func TestMissingGPUNodeGetsTheAtomicsHint(t *testing.T) {
 		}
 		return m.kernel.Sysctl(name)
 	}
-	_, err := kfd.Open(onHardware{m})
+	_, err := kfd.Open(m)
 	if !errors.Is(err, topology.ErrNoGPU) || errors.Is(err, topology.ErrNoHardware) || !strings.Contains(err.Error(), "atomics") {
 		t.Errorf("Open: %v (no hardware: %v)", err, errors.Is(err, topology.ErrNoHardware))
 	}

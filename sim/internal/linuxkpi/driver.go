@@ -1,7 +1,6 @@
 package linuxkpi
 
 import (
-	"io/fs"
 	"unsafe"
 
 	"github.com/gokfd/gokfd/internal/freebsd"
@@ -22,8 +21,6 @@ type driver struct {
 
 // inner puts the Linux driver one level down, where the backend's methods hide its own.
 type inner struct{ ioctl.Driver }
-
-func (d *driver) Host() fs.FS { return d.inner.Host() }
 
 func (d *driver) Ioctl(fd int, req ioctl.Request, arg unsafe.Pointer) error {
 	return d.Backend.Ioctl(fd, req, arg)

@@ -28,7 +28,10 @@ func (m *machine) holdings() string {
 	return fmt.Sprintf("%d queues, %d events, %d buffers", c.Queues, c.Events, c.Buffers)
 }
 
-const nothing = "0 queues, 0 events, 0 buffers"
+const (
+	nothing       = "0 queues, 0 events, 0 buffers"
+	onlyEventPage = "0 queues, 0 events, 1 buffers"
+)
 
 func TestReleaseLeavesOnlyTheEventPage(t *testing.T) {
 	inBothModes(t, func(t *testing.T, config linuxkpi.Config) {
@@ -43,8 +46,8 @@ func TestReleaseLeavesOnlyTheEventPage(t *testing.T) {
 		if err := m.backend.Release(); err != nil {
 			t.Error(err)
 		}
-		if got, want := m.holdings(), "0 queues, 0 events, 1 buffers"; got != want {
-			t.Errorf("the kernel holds %s, want %s", got, want)
+		if got := m.holdings(); got != onlyEventPage {
+			t.Errorf("the kernel holds %s", got)
 		}
 		if _, err := g.Alloc(4096, kfd.Host); !errors.Is(err, syscall.ECANCELED) {
 			t.Errorf("Alloc after the release: %v", err)

@@ -1,0 +1,146 @@
+// Kfdcheck tests an AMD KFD driver step by step, from opening its node to
+// running kernels, and says which step is broken. See docs/kfdcheck.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"github.com/gokfd/gokfd/internal/check"
+	"github.com/gokfd/gokfd/internal/cli"
+)
+
+const synopsis = `Usage: kfdcheck [flags]
+
+Runs a ladder of small probes on the GPU, from opening /dev/kfd to kernels on
+several queues. Read the first failure: it gives the call, its arguments, the
+errno and the driver functions to look at.
+
+Exit status: 0 no probe failed, 1 one did, 2 usage, 77 no GPU to test.`
+
+const examples = `  kfdcheck -report kfdcheck.zip       test this machine, and pack a bug report
+  kfdcheck -log /var/tmp/kfdcheck.log leave a trail that survives a kernel panic
+  kfdcheck -run 'sdma|lds' -count 20  look for flakiness in two probes
+  kfdcheck -sim gfx1103-freebsd -fault dead-doorbell
+                                      see what a broken driver looks like`
+
+func main() {
+	check.Work()
+	os.Exit(run(os.Args[1:], os.Stdout, os.Stderr))
+}
+
+func run(args []string, stdout, stderr io.Writer) int {
+	c := cli.New("kfdcheck", synopsis, examples, stdout, stderr)
+	var o check.Options
+	c.StringVar(&o.Profile, "sim", "", "test a simulated GPU of this `profile`, or several with commas")
+	c.StringVar(&o.Fault, "fault", "", "break the simulated driver in the way of this `name`; \"list\" prints the names")
+	c.IntVar(&o.Device, "device", -1, "the `index` of the GPU, as kfdinfo numbers them; -1 is the first that is supported")
+	c.IntVar(&o.Rounds, "count", 1, "climb the ladder `n` times")
+	c.BoolVar(&o.Harmful, "harmful", false, "also run the probes that may hang the GPU or panic the kernel")
+	c.DurationVar(&o.Limit, "timeout", 0, fmt.Sprintf("the time `limit` of each probe (default %v, or %v with -sim)", check.RealLimit, check.SimulatedLimit))
+	c.Func("run", "run the probes whose names match the regular expression `pattern`, and their prerequisites", func(s string) (err error) {
+		o.Pattern, err = regexp.Compile(s)
+		return err
+	})
+	list := c.Bool("list", false, "list the probes")
+	format := c.String("format", "text", "the output `format`: text, tap, junit or json")
+	logPath := c.String("log", "", "append each probe's name to `file`, and flush it to the disk, before the probe starts")
+	reportPath := c.String("report", "", "write results, versions, topology and trace to a zip `file`, to attach to a bug")
+	if status, done := c.ParseArgs(args); done {
+		return status
+	}
+	switch {
+	case c.NArg() > 0:
+		return c.Misuse("unexpected argument %q; -run chooses probes", c.Arg(0))
+	case o.Rounds < 1:
+		return c.Misuse("-count must be at least 1")
+	case o.Device < -1 || o.Limit < 0:
+		return c.Misuse("-device and -timeout cannot be negative")
+	case o.Fault == "list":
+		_, err := fmt.Fprintln(stdout, strings.Join(check.Faults(), "\n"))
+		return status(c, err)
+	case *list:
+		return status(c, check.List(stdout, o.Pattern))
+	}
+	report, err := climb(c, o, *format, *logPath, *reportPath)
+	switch {
+	case err != nil:
+		return status(c, err)
+	case report.Status == check.NoGPU:
+		return cli.NoGPU
+	case report.Status == check.Fail:
+		return cli.Failure
+	}
+	return cli.OK
+}
+
+func status(c *cli.Command, err error) int {
+	if _, ok := errors.AsType[check.UsageError](err); ok {
+		return c.Misuse("%v", err)
+	} else if err != nil {
+		return c.Fail(cli.Failure, err)
+	}
+	return cli.OK
+}
+
+// climb sets up the outputs and runs the probes.
+func climb(c *cli.Command, o check.Options, format, logPath, reportPath string) (*check.Report, error) {
+	if o.Profile == "off" {
+		o.Profile = "" // as in vecadd
+	}
+	if o.Limit == 0 {
+		if o.Limit = check.RealLimit; o.Profile != "" {
+			o.Limit = check.SimulatedLimit
+		}
+	}
+	output, err := check.NewFormat(format, c.Stdout, c.Stderr)
+	if err != nil {
+		return nil, err
+	}
+	if logPath != "" {
+		f, err := createLog(logPath)
+		if err != nil {
+			return nil, err
+		}
+		defer f.Close()
+		o.Observers = append(o.Observers, check.NewLog(f))
+	}
+	o.Observers = append(o.Observers, output)
+	if reportPath != "" {
+		bug, err := check.NewBugReport(reportPath, &o)
+		if err != nil {
+			return nil, err
+		}
+		defer bug.Close()
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal is not waited for
+	report, err := check.Run(ctx, o)
+	if err == nil && reportPath != "" {
+		fmt.Fprintf(c.Stderr, "kfdcheck: wrote %s\n", reportPath)
+	}
+	return report, err
+}
+
+// createLog appends, so that the run after a panic keeps the cause of it.
+func createLog(path string) (*os.File, error) {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		return nil, fmt.Errorf("-log: %w", err)
+	}
+	// A new file survives a panic only if its directory entry does.
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = dir.Sync() // not every system can
+		dir.Close()
+	}
+	return f, nil
+}

@@ -1,0 +1,188 @@
+package check
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gokfd/gokfd/hsa/aql"
+	"github.com/gokfd/gokfd/hsa/queue"
+	"github.com/gokfd/gokfd/internal/mmio"
+	"github.com/gokfd/gokfd/internal/rawmem"
+	"github.com/gokfd/gokfd/kfd"
+	"github.com/gokfd/gokfd/kfd/ioctl"
+)
+
+// noDoorbells is a Driver that stops a new queue before its doorbell is mapped.
+type noDoorbells struct{ ioctl.Driver }
+
+var errNoDoorbells = errors.New("the doorbells are left to the next probe")
+
+func (d noDoorbells) Mmap(addr, size uintptr, fd int, offset uint64) error {
+	if onKFD(offset) {
+		return errNoDoorbells
+	}
+	return d.Driver.Mmap(addr, size, fd, offset)
+}
+
+func probeQueue(r *rig) error {
+	if err := r.acquireOn(noDoorbells{r.spy}); err != nil {
+		return err
+	}
+	_, err := r.newQueue()
+	if err != nil && !errors.Is(err, errNoDoorbells) && !errors.Is(err, queue.ErrStalled) {
+		return err
+	}
+	// The queue has been destroyed, and its error is among those just passed over.
+	if c := r.spy.last(func(c *call) bool { return c.name == "DESTROY_QUEUE" && c.failed() }); c != nil {
+		return &ioctl.Error{Request: ioctl.AMDKFD_IOC_DESTROY_QUEUE, Err: c.err}
+	}
+	a := lastArgs[ioctl.CreateQueueArgs](r.spy, ioctl.AMDKFD_IOC_CREATE_QUEUE)
+	r.notef("context-save size %#x", a.CtxSaveRestoreSize)
+	return nil
+}
+
+func probeDoorbell(r *rig) error {
+	q, err := r.newQueue()
+	if stall, ok := errors.AsType[*queue.StallError](err); ok && stall.Read >= stall.Write {
+		return nil // the packet was fetched, and completing it is the next probe's matter
+	}
+	if err == nil {
+		r.note = q.Warning()
+	}
+	return err
+}
+
+func probeBarrier(r *rig) error {
+	q, err := r.newQueue()
+	if err != nil {
+		return err
+	}
+	for i := range 3 * r.queueConfig().Packets / 2 {
+		s, err := r.signals.New(1)
+		if err != nil {
+			return err
+		}
+		if err := q.Submit(r.ctx, aql.Barrier{Header: aql.SystemFence, Signal: s.Handle()}.Packet()); err != nil {
+			return err
+		}
+		if err := r.await(q, s, fmt.Sprint("barrier packet ", i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// newEvent makes an event and sees that it does not wake anyone unasked.
+func (r *rig) newEvent() (*kfd.Event, error) {
+	e, err := r.gpu.NewEvent()
+	if err != nil {
+		return nil, err
+	}
+	return e, expectTimeout(e, "that nobody has set")
+}
+
+func expectTimeout(e *kfd.Event, which string) error {
+	woken, err := e.Wait(time.Millisecond)
+	if err == nil && woken {
+		err = errors.New("a wait completed on an event " + which)
+	}
+	return err
+}
+
+// awaitEvent waits in slices, since a wait in the kernel cannot be cancelled.
+func (r *rig) awaitEvent(e *kfd.Event) error {
+	for r.ctx.Err() == nil {
+		if woken, err := e.Wait(50 * time.Millisecond); woken || err != nil {
+			return errors.Join(err, r.gpu.Fault())
+		}
+	}
+	return r.ctx.Err()
+}
+
+func probeEvents(r *rig) error {
+	if err := r.acquire(); err != nil {
+		return err
+	}
+	e, err := r.newEvent()
+	if err != nil {
+		return err
+	}
+	if err := e.Set(); err != nil {
+		return err
+	}
+	if err := r.awaitEvent(e); err != nil {
+		return fmt.Errorf("wait after SET_EVENT: %w", err)
+	}
+	return expectTimeout(e, "that should have reset itself")
+}
+
+// probeInterrupt builds its own signal: a pool's waits also poll, so they
+// would hide a lost interrupt.
+func probeInterrupt(r *rig) error {
+	const kind, value, mailbox, eventID = 0, 1, 2, 3 // the words of amd_signal_t
+	q, err := r.newQueue()
+	if err != nil {
+		return err
+	}
+	e, err := r.newEvent()
+	if err != nil {
+		return err
+	}
+	m, err := r.gpu.Alloc(1, kfd.Host)
+	if err != nil {
+		return err
+	}
+	s := rawmem.At[[8]uint64](uintptr(m.Addr()))
+	*s = [8]uint64{kind: 1, value: 1, mailbox: e.Mailbox(), eventID: uint64(e.ID())}
+	if err := q.Submit(r.ctx, aql.Barrier{Header: aql.SystemFence, Signal: m.Addr()}.Packet()); err != nil {
+		return err
+	}
+	err = r.awaitEvent(e)
+	switch left := mmio.Load64(&s[value]); {
+	case err != nil:
+		return fmt.Errorf("event %d was never set (the signal is %d, its mailbox %#x): %w", e.ID(), left, mmio.Load64(rawmem.At[uint64](uintptr(e.Mailbox()))), err)
+	case left != 0:
+		return fmt.Errorf("event %d was set while its signal was still %d", e.ID(), left)
+	}
+	return nil
+}
+
+func probeSDMA(r *rig) error {
+	const words = 16<<10 + 3
+	if err := r.acquire(); err != nil {
+		return err
+	}
+	in, inAddr, err := r.hostWords(words)
+	if err != nil {
+		return err
+	}
+	out, outAddr, err := r.hostWords(words)
+	if err != nil {
+		return err
+	}
+	device, err := r.gpu.Alloc(4*words, kfd.Device)
+	if err != nil {
+		return err
+	}
+	q, err := queue.NewSDMA(r.ctx, r.gpu, r.signals, r.queueConfig())
+	if err != nil {
+		return err
+	}
+	r.later(q.Close)
+	fill(in, pattern)
+	clear(out)
+	for _, c := range []queue.Copy{{Dst: device.Addr(), Src: inAddr}, {Dst: outAddr, Src: device.Addr()}} {
+		c.Size = 4 * words
+		if c.Done, err = r.signals.New(1); err != nil {
+			return err
+		}
+		if err := q.Submit(r.ctx, c); err != nil {
+			return err
+		}
+		if err := r.await(q, c.Done, "the copy"); err != nil {
+			return err
+		}
+	}
+	return compare("after two copies", out, pattern)
+}

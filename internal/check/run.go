@@ -1,0 +1,218 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/internal/freebsd"
+	"github.com/gokfd/gokfd/kfd/ioctl"
+	"github.com/gokfd/gokfd/kfd/topology"
+	"github.com/gokfd/gokfd/sim"
+)
+
+// The time limits of one probe. The real one outlasts the driver's own 9 s.
+const (
+	RealLimit      = 15 * time.Second
+	SimulatedLimit = 3 * time.Second
+)
+
+// A Target is the driver and GPU to test. The supervisor sends it to the worker.
+type Target struct {
+	Profile string        // of the simulator, or "" for the real driver
+	Fault   string        // how to break the simulator, or ""
+	Device  int           // the GPU's index, or -1 for the first that is supported
+	Harmful bool // probes may harm the machine
+	Limit   time.Duration // of one probe
+	Trace   string        // a file to which the calls are appended, or ""
+}
+
+// open returns the driver, and the simulator under it if there is one.
+func (t Target) open() (ioctl.Driver, *sim.Driver, error) {
+	if t.Profile == "" {
+		if t.Fault != "" {
+			return nil, nil, UsageError("-fault breaks only a simulated driver: add -sim PROFILE")
+		}
+		return ioctl.System(), nil, nil
+	}
+	simulated, err := sim.New(t.Profile)
+	if err != nil {
+		return nil, nil, UsageError(err.Error())
+	}
+	d, err := breakDriver(simulated, t.Fault)
+	if err != nil {
+		simulated.Close()
+		return nil, nil, err
+	}
+	return d, simulated, nil
+}
+
+// A choice is the GPU to test, among those that the process sees.
+type choice struct {
+	*topology.GPU
+	index, among int
+}
+
+func (c choice) describe() string {
+	s := fmt.Sprintf("%v (device %d, %d CUs, PCI %v)", c.GPU, c.index, c.ComputeUnits, c.PCI)
+	if c.among > 1 {
+		s += fmt.Sprintf(", one of %d GPUs that -device chooses among", c.among)
+	}
+	return s
+}
+
+// pickGPU fails with a [*topology.Diagnosis], unless the index is wrong.
+func (t Target) pickGPU(d ioctl.Driver) (choice, error) {
+	sys, err := topology.Discover(d, os.LookupEnv)
+	if err != nil {
+		return choice{}, err
+	}
+	i := t.Device
+	if i < 0 {
+		i = max(0, slices.IndexFunc(sys.GPUs, (*topology.GPU).Supported))
+	}
+	if i >= len(sys.GPUs) {
+		return choice{}, UsageError(fmt.Sprintf("-device %d: the last GPU is number %d; kfdinfo lists them", i, len(sys.GPUs)-1))
+	}
+	if gpu := sys.GPUs[i]; !gpu.Supported() {
+		return choice{}, &topology.Diagnosis{Cause: topology.CauseUnsupported, Message: gpu.Unsupported.Error(), Err: gpu.Unsupported}
+	}
+	return choice{sys.GPUs[i], i, len(sys.GPUs)}, nil
+}
+
+// driverIsToBlame tells a GPU that the driver lost, which the ladder should
+// find, from one that is absent, hidden on purpose or unsupported.
+func driverIsToBlame(d ioctl.Driver, diag *topology.Diagnosis) bool {
+	lost := []topology.Cause{topology.CauseNoDriver, topology.CauseNoGPUNode, topology.CauseUnreadable}
+	return slices.Contains(lost, diag.Cause) && (d.Capabilities().Simulated || !errors.Is(diag, topology.ErrNoHardware))
+}
+
+// Options says what to run, and who hears of it.
+type Options struct {
+	Target
+	Pattern *regexp.Regexp // chooses probes by name; nil for all
+	Rounds    int
+	Observers []Observer
+}
+
+// An Observer follows a run. Starting must not return until what it wrote
+// would outlive a kernel panic.
+type Observer interface {
+	Begin(*Report) error
+	Starting(probe string, round int) error
+	Finished(Result) error
+	End(*Report) error
+}
+
+// Run climbs the ladder. An error means that there is no result, or that it
+// could not be written.
+func Run(ctx context.Context, o Options) (*Report, error) {
+	d, simulated, err := o.open()
+	if err != nil {
+		return nil, err
+	}
+	if simulated != nil {
+		defer simulated.Close()
+	}
+	port := freebsd.Of(d) != nil
+	plan, err := o.plan(port)
+	if err != nil {
+		return nil, err
+	}
+	caps := d.Capabilities()
+	report := &Report{Version: FormatVersion, Results: []Result{}, Setting: Setting{
+		Simulated: caps.Simulated, Profile: o.Profile, Fault: o.Fault, Driver: caps.Name,
+		Gokfd: cli.Version(), System: runtime.GOOS + "/" + runtime.GOARCH, Rounds: o.Rounds,
+	}}
+	gpu, err := o.pickGPU(d)
+	switch diag, ok := errors.AsType[*topology.Diagnosis](err); {
+	case err == nil:
+		report.GPU = gpu.describe()
+	case !ok:
+		return nil, err
+	case !driverIsToBlame(d, diag):
+		report.Status, report.Reason, plan = NoGPU, diag.Error(), nil
+	}
+	w := &workers{target: o.Target}
+	defer w.retire()
+	c := climb{report: report, port: port, observers: o.Observers, execute: w.execute}
+	return report, c.run(ctx, plan)
+}
+
+// A climb is one run in progress.
+type climb struct {
+	report    *Report
+	port      bool
+	observers []Observer
+	execute   func(context.Context, *probe) (Result, error)
+}
+
+func (c *climb) tell(f func(Observer) error) error {
+	for _, o := range c.observers {
+		if err := f(o); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *climb) run(ctx context.Context, plan []*probe) error {
+	r := c.report
+	if err := c.tell(func(o Observer) error { return o.Begin(r) }); err != nil {
+		return err
+	}
+	for round := 1; round <= r.Rounds && len(plan) > 0 && r.Reason == ""; round++ {
+		if err := c.round(ctx, plan, round); err != nil {
+			return err
+		}
+	}
+	if r.Status != NoGPU {
+		r.Status = Pass
+		if r.count(Fail) > 0 || r.Reason != "" {
+			r.Status = Fail
+		}
+	}
+	return c.tell(func(o Observer) error { return o.End(r) })
+}
+
+func (c *climb) round(ctx context.Context, plan []*probe, round int) error {
+	blockedBy := map[string]string{} // for each probe that cannot vouch for others, the failure behind it
+	for _, p := range plan {
+		if ctx.Err() != nil {
+			break
+		}
+		for _, need := range p.prerequisites(c.port) {
+			if cause := blockedBy[need]; cause != "" && blockedBy[p.name] == "" {
+				blockedBy[p.name] = cause
+			}
+		}
+		res := Result{Status: Skip, Note: "needs " + blockedBy[p.name] + ", which failed"}
+		if blockedBy[p.name] == "" {
+			err := c.tell(func(o Observer) error { return o.Starting(p.name, round) })
+			if err != nil {
+				return err
+			}
+			if res, err = c.execute(ctx, p); err != nil {
+				return err
+			}
+		}
+		res.Probe, res.Round = p.name, round
+		if res.Status == Fail {
+			blockedBy[p.name] = p.name
+		}
+		c.report.Results = append(c.report.Results, res)
+		if err := c.tell(func(o Observer) error { return o.Finished(res) }); err != nil {
+			return err
+		}
+	}
+	if ctx.Err() != nil {
+		c.report.Reason = "interrupted"
+	}
+	return nil
+}

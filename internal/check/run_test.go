@@ -1,0 +1,116 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gokfd/gokfd/loader"
+)
+
+// Whole runs are tested through the command, in cmd/kfdcheck.
+
+func TestPrerequisitesComeFirstInEitherOrder(t *testing.T) {
+	for _, port := range []bool{false, true} {
+		plan, err := Options{Target: Target{Harmful: true}}.plan(port)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, p := range plan {
+			for _, need := range p.prerequisites(port) {
+				if !slices.Contains(plan[:i], findProbe(need)) {
+					t.Errorf("port = %v: %s runs before %s, which it needs", port, p.name, need)
+				}
+			}
+			if _, ok := servedBy[p.call]; p.call != "" && !ok || len(p.look) == 0 {
+				t.Errorf("%s points to no driver function", p.name)
+			}
+		}
+	}
+}
+
+// scripted climbs topology, gpu and render with gpu failing in the given rounds.
+func scripted(t *testing.T, o Observer, rounds int, failing ...int) (*Report, error) {
+	round := 0
+	c := climb{report: &Report{Setting: Setting{Rounds: rounds}}, observers: []Observer{o}}
+	c.execute = func(_ context.Context, p *probe) (Result, error) {
+		if p.name == "topology" {
+			round++
+		}
+		if p.name == "gpu" && slices.Contains(failing, round) {
+			return Result{Status: Fail, Failure: &Failure{Error: "gone"}}, nil
+		}
+		return Result{Status: Pass}, nil
+	}
+	return c.report, c.run(t.Context(), []*probe{findProbe("topology"), findProbe("gpu"), findProbe("render")})
+}
+
+func TestOneBadRoundFailsTheRunAndIsCalledFlaky(t *testing.T) {
+	var out strings.Builder
+	r, err := scripted(t, &text{out: output{w: &out}}, 3, 2)
+	if want := "7 passed, 1 failed, 1 skipped; the first failure is gpu; gpu is flaky (failed 1 of 3)\n"; err != nil || r.Status != Fail || !strings.HasSuffix(out.String(), want) {
+		t.Errorf("status %s, %v, and want %q after:\n%s", r.Status, err, want, &out)
+	}
+}
+
+// A disk keeps only what was synced.
+type disk struct {
+	written, synced string
+	full            bool
+}
+
+func (d *disk) Sync() error { d.synced = d.written; return nil }
+
+func (d *disk) Write(p []byte) (int, error) {
+	if d.full {
+		return 0, errors.New("no space")
+	}
+	d.written += string(p)
+	return len(p), nil
+}
+
+func TestAProbesNameIsOnTheDiskBeforeItStarts(t *testing.T) {
+	for _, name := range []string{"text", "tap", "junit", "json"} {
+		d := new(disk)
+		format, _ := NewFormat(name, d, d)
+		c := climb{report: &Report{Setting: Setting{Rounds: 1}}, observers: []Observer{format}}
+		ran := 0
+		c.execute = func(_ context.Context, p *probe) (Result, error) {
+			if ran++; !strings.HasSuffix(strings.TrimSpace(d.synced), p.name) {
+				t.Errorf("%s: a panic in %s would leave:\n%s", name, p.name, d.synced)
+			}
+			return Result{Status: Pass}, nil
+		}
+		if err := c.run(t.Context(), ladder); err != nil || ran != len(ladder) {
+			t.Errorf("%s: %d probes ran, %v", name, ran, err)
+		}
+	}
+}
+
+func TestNoProbeRunsWithoutItsLog(t *testing.T) {
+	if r, err := scripted(t, NewLog(&disk{full: true}), 1); err == nil || len(r.Results) != 0 {
+		t.Errorf("%d probes ran, %v", len(r.Results), err)
+	}
+}
+
+// A compiler that optimised the LDS or the scratch away would leave probes that test nothing.
+func TestKernelsUseWhatTheyProbe(t *testing.T) {
+	for _, processor := range []string{"gfx90a", "gfx942", "gfx950", "gfx1036", "gfx1103", "gfx1153", "gfx1201"} {
+		objects, err := loader.Select(probeKernels, loader.Target{Processor: processor})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, name := range []string{"empty", "increment", "reverse", "spill"} {
+			_, k, err := loader.FindKernel(objects, name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			d := k.Descriptor
+			if (d.GroupSegmentSize > 0) != (name == "reverse") || (d.PrivateSegmentSize > 0) != (name == "spill") || k.MaxWorkgroupSize != group {
+				t.Errorf("%s on %s: %d bytes of LDS, %d of scratch, groups of %d", name, processor, d.GroupSegmentSize, d.PrivateSegmentSize, k.MaxWorkgroupSize)
+			}
+		}
+	}
+}
