@@ -270,6 +270,24 @@ func TestBugReport(t *testing.T) {
 	}
 }
 
+func TestGOKFDTraceHoldsEveryChildsCallsOnce(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "trace")
+	t.Setenv("GOKFD_TRACE", path)
+	results(t, cli.Failure, "-sim", "gfx1100", "-fault", "stopped-clock", "-run", "^(clock|vm)$")
+	data, _ := os.ReadFile(path)
+	tr, err := trace.Read(bytes.NewReader(data))
+	if err != nil {
+		t.Fatal(err)
+	}
+	calls := map[string]int{}
+	for _, r := range tr.Records {
+		calls[r.Name()]++
+	}
+	if calls["GET_CLOCK_COUNTERS"] != 2 || calls["ACQUIRE_VM"] != 1 {
+		t.Errorf("the trace has %v", calls)
+	}
+}
+
 // The hung ioctl holds the run inside the events probe until the signal comes.
 func TestEndingTheRunInsideAProbe(t *testing.T) {
 	if runtime.GOOS == "windows" {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gokfd/gokfd/internal/cli"
 	"github.com/gokfd/gokfd/internal/freebsd"
+	"github.com/gokfd/gokfd/internal/recorder"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
 	"github.com/gokfd/gokfd/sim"
@@ -28,7 +29,7 @@ type Target struct {
 	Profile string        // of the simulator, or "" for the real driver
 	Fault   string        // how to break the simulator, or ""
 	Device  int           // the GPU's index, or -1 for the first that is supported
-	Harmful bool // probes may harm the machine
+	Harmful bool          // probes may harm the machine
 	Limit   time.Duration // of one probe
 	Trace   string        // a file to which the calls are appended, or ""
 }
@@ -96,7 +97,7 @@ func driverIsToBlame(d ioctl.Driver, diag *topology.Diagnosis) bool {
 // Options says what to run, and who hears of it.
 type Options struct {
 	Target
-	Pattern *regexp.Regexp // chooses probes by name; nil for all
+	Pattern   *regexp.Regexp // chooses probes by name; nil for all
 	Rounds    int
 	Observers []Observer
 }
@@ -119,6 +120,10 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	}
 	if simulated != nil {
 		defer simulated.Close()
+	}
+	// The first to open $GOKFD_TRACE empties it, which no child should.
+	if _, err := recorder.FromEnv(d); err != nil {
+		return nil, err
 	}
 	port := freebsd.Of(d) != nil
 	plan, err := o.plan(port)

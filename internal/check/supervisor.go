@@ -126,7 +126,7 @@ func (w *workers) retire() {
 	}()
 	select {
 	case <-gone:
-	case <-time.After(w.target.Limit + hangGrace):
+	case <-time.After(2*w.target.Limit + hangGrace): // one limit to tidy up, one to release
 		// A thread that is stuck in the kernel may outlast this, so don't wait.
 		_ = c.cmd.Process.Kill()
 	}

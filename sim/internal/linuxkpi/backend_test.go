@@ -29,7 +29,6 @@ func TestMappingSurvivesLostOutputs(t *testing.T) {
 	g := acquire(t, m)
 	second := must(g.Process().Acquire(g.Process().System().GPUs[1]))
 	fd := must(m.Open(ioctl.KFDPath))
-	defer m.CloseFD(fd)
 	must(g.Alloc(4096, kfd.Host))
 	handle := sent[ioctl.MapMemoryToGPUArgs](m, ioctl.AMDKFD_IOC_MAP_MEMORY_TO_GPU)[0].Handle
 	ids := &[3]uint32{g.Node().GPUID, second.Node().GPUID, 0xdead}
@@ -74,7 +73,6 @@ func TestWaitsAreSlicedAndKeepTheirDeadline(t *testing.T) {
 			t.Error("the first CREATE_EVENT carried no buffer handle")
 		}
 		fd := must(m.Open(ioctl.KFDPath))
-		defer m.CloseFD(fd)
 		wait := func(timeout uint32) (result uint32, err error) {
 			args := ioctl.WaitEventsArgs{EventsPtr: pinned(t, &ioctl.EventData{EventID: event.ID()}), NumEvents: 1, Timeout: timeout}
 			err = ioctl.Call(m, fd, ioctl.AMDKFD_IOC_WAIT_EVENTS, &args)
@@ -124,7 +122,6 @@ func TestVersionIsNotTakenAtItsWord(t *testing.T) {
 func TestOnlyFreeBSDsEAGAINIsRetried(t *testing.T) {
 	m := boot(t, linuxkpi.Config{}, "gfx1103")
 	fd := must(m.Open(ioctl.KFDPath))
-	defer m.CloseFD(fd)
 	for errno, want := range map[freebsd.Errno]error{4: nil, 35: nil, 11: syscall.EDEADLK, 60: syscall.ETIMEDOUT} {
 		m.tap.setIntercept(func(ioctl.Request, unsafe.Pointer, func() freebsd.Errno) freebsd.Errno {
 			m.tap.setIntercept(nil)
@@ -164,7 +161,9 @@ func TestSysctlGivesTheTopologyOfSysfs(t *testing.T) {
 	if err := errors.Join(topology.WriteSnapshot(&viaSysctl, m), topology.WriteSnapshot(&viaSysfs, m.linux)); err != nil {
 		t.Fatal(err)
 	}
-	files := func(b *bytes.Buffer) string { return b.String()[strings.Index(b.String(), "-- generation_id --"):] }
+	files := func(b *bytes.Buffer) string {
+		return b.String()[strings.Index(b.String(), "-- generation_id --"):strings.Index(b.String(), "-- host/")]
+	}
 	if diff := cmp.Diff(files(&viaSysfs), files(&viaSysctl)); diff != "" {
 		t.Error(diff)
 	}

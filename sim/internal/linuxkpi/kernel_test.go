@@ -34,7 +34,6 @@ func TestLinuxNumbersWorkOnlyByAccident(t *testing.T) {
 	inBothModes(t, func(t *testing.T, config linuxkpi.Config) {
 		m := boot(t, config, "gfx1103")
 		fd := must(m.Open(ioctl.KFDPath))
-		defer m.CloseFD(fd)
 		var v ioctl.GetVersionArgs
 		if errno := raw(m, fd, uint32(ioctl.AMDKFD_IOC_GET_VERSION), &v); errno != 0 || (v.MajorVersion == 0) != config.Bounce {
 			t.Errorf("the Linux number gave version %d.%d, errno %d", v.MajorVersion, v.MinorVersion, errno)
@@ -63,7 +62,7 @@ func TestOtherThreadsGetEBADF(t *testing.T) {
 		t.Skip("the fake kernel cannot tell threads apart here")
 	}
 	m := boot(t, linuxkpi.Config{}, "gfx1103")
-	defer m.CloseFD(must(m.Open(ioctl.KFDPath)))
+	must(m.Open(ioctl.KFDPath))
 	fd, _ := m.kernel.Open(ioctl.KFDPath, freebsd.O_RDWR|freebsd.O_CLOEXEC) // opening again does not help
 	defer m.kernel.Close(fd)
 	if errno := m.kernel.Ioctl(fd, 0x40084b01, unsafe.Pointer(new(ioctl.GetVersionArgs))); errno != freebsd.EBADF {

@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/gokfd/gokfd/internal/check"
+	"github.com/gokfd/gokfd/internal/rocmtest"
 )
 
 // A porter copies one file to a machine with no libraries to speak of.
@@ -29,5 +32,15 @@ func TestOracleStaticOnFreeBSD(t *testing.T) {
 		if dynamic || f.OSABI != elf.ELFOSABI_FREEBSD {
 			t.Errorf("%s: dynamic = %v, ABI %v", arch, dynamic, f.OSABI)
 		}
+	}
+}
+
+// Under kfdsim the probes take the path of a real GPU: the Linux backend,
+// system calls and /sys.
+func TestOracleThroughSystemCalls(t *testing.T) {
+	kfdcheck := filepath.Join(rocmtest.Commands(t, "kfdcheck"), "kfdcheck")
+	out := rocmtest.New(t).Run(t, rocmtest.Command{Flags: []string{"-gpu", "gfx1100"}, Args: []string{kfdcheck, "-format", "json"}})
+	if r := decode(t, string(out)); r.Status != check.Pass || !r.Simulated || len(names(r, check.Pass)) != len(r.Results) {
+		t.Errorf("%s", out)
 	}
 }
