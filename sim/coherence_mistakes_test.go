@@ -18,6 +18,17 @@ func (q *queue) unreleased(addr uint64) {
 	q.run(q.copying(addr, q.word(7)).header(agentDispatch))
 }
 
+// rereads has a kernel read a word before and after SDMA changes it.
+func rereads(afterCopy ...uint32) func(*client) {
+	return func(c *client) {
+		q, b := c.warm(), c.device(page)
+		read := c.copying(b.addr+512, b.addr).header(agentDispatch)
+		q.run(read)
+		c.sdma().finish(sdmaCopy(b.addr, c.word(7), 4), afterCopy)
+		q.run(read)
+	}
+}
+
 func TestFenceMistakes(t *testing.T) {
 	seven := []byte{7, 0, 0, 0, 0, 0, 0, 0}
 	testMistakes(t, []mistake{
@@ -35,16 +46,13 @@ func TestFenceMistakes(t *testing.T) {
 			u32(le.Uint64(p[32:]) + entryOffset).Store(endProgram[0])
 			c.warm().run(p)
 		}},
-		{name: "no acquire after an upload", violation: "missing-acquire", make: func(c *client) {
+		{name: "no acquire after an upload", violation: "missing-acquire", policy: true, make: func(c *client) {
 			q, b := c.warm(), c.device(page)
 			c.sdma().upload(b.addr+512, seven)
 			q.run(c.copying(b.addr, b.addr+512).header(agentDispatch))
 		}},
-		{name: "leaning on SDMA's cache flush", violation: "missing-acquire", policy: true, make: func(c *client) {
-			q, b := c.warm(), c.device(page)
-			c.sdma().finish(sdmaCopy(b.addr, c.word(7), 4), sdmaGCR())
-			q.run(c.copying(b.addr+512, b.addr).header(agentDispatch))
-		}},
+		{name: "no acquire after an upload over cached bytes", violation: "missing-acquire", config: sim.Config{HardwareOnly: true}, make: rereads()},
+		{name: "leaning on SDMA's cache flush", violation: "missing-acquire", policy: true, make: rereads(sdmaGCR()...)},
 		{name: "no release before a download", violation: "missing-release", make: func(c *client) {
 			b := c.device(page)
 			c.warm().unreleased(b.addr)
@@ -63,7 +71,7 @@ func TestFenceMistakes(t *testing.T) {
 			c.warm().unreleased(b.addr)
 			peer.aql().run(peer.copying(c.word(0), b.addr))
 		}},
-		{name: "no acquire after a peer wrote", profiles: twoGPUs, violation: "missing-acquire", make: func(c *client) {
+		{name: "no acquire after a peer wrote", profiles: twoGPUs, violation: "missing-acquire", policy: true, make: func(c *client) {
 			b, q, peer := c.device(page), c.warm(), c.gpus[1]
 			peer.aql().run(peer.copying(b.addr, c.word(7)))
 			q.run(c.copying(c.device(page).addr, b.addr).header(agentDispatch))
