@@ -14,8 +14,10 @@ gen -o basics-O0.bundle basics.hip $init -O0
 gen -o basics-generic.bundle -compiler clang -targets generic basics.hip $init
 gen -o basics-wave64.bundle -compiler clang -targets gfx1030,gfx1100,gfx1151,gfx1201 basics.hip $init -mwavefrontsize64
 gen -o basics-preload.bundle -targets gfx90a,gfx942,gfx950 basics.hip $init -mllvm -amdgpu-kernarg-preload-count=16
-gen -o traps.bundle traps.hip
-gen -o print.bundle -devicelibs print.hip -DPRINT
+# One GPU of each family, and generic code for the others.
+every=gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1151,gfx1201,gfx10-3-generic,gfx11-generic,gfx12-generic
+gen -o traps.bundle -targets $every traps.hip
+gen -o print.bundle -targets $every -devicelibs print.hip -DPRINT
 gen -o print-buffered.bundle -devicelibs print.hip -DPRINT -mprintf-kind=buffered
 gen -o malloc.bundle -devicelibs print.hip
 gen -o opencl.bundle -targets gfx1100 opencl.cl -cl-kernel-arg-info

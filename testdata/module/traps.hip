@@ -17,3 +17,7 @@ extern "C" __global__ void debug_trap(int* out, int value) {
   asm volatile("s_cmp_eq_u32 %1, 5\ns_trap 3\ns_cselect_b32 %0, 10, 20" : "=s"(equal) : "s"(value) : "scc");
   out[threadIdx.x] = equal + threadIdx.x;
 }
+
+extern "C" __global__ void endless(volatile int* stop) {
+  while (*stop == 0) __builtin_amdgcn_s_sleep(1);
+}

@@ -1,0 +1,167 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"time"
+
+	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/kfd/ioctl"
+	"github.com/gokfd/gokfd/loader"
+)
+
+// A job is one launch.
+type job struct {
+	file, kernel string
+	code         []byte
+	grid         hsa.Grid
+	args         []argument
+
+	device  int
+	chosen  bool // device was given
+	stack   int
+	timeout time.Duration
+
+	stdout, stderr io.Writer
+}
+
+// readInputs reads the code and the buffers, and makes sure that the results
+// will have somewhere to go.
+func (j *job) readInputs() (err error) {
+	if j.code, err = os.ReadFile(j.file); err != nil {
+		return err
+	}
+	for i := range j.args {
+		a := &j.args[i]
+		if a.read {
+			if a.data, err = os.ReadFile(a.path); err != nil {
+				return err
+			}
+			a.size = len(a.data)
+		}
+		if a.write {
+			if err := checkWritable(a.path); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// run launches the kernel, and leaves the results in the arguments' data.
+func (j *job) run(driver ioctl.Driver) (err error) {
+	options := []hsa.Option{hsa.WithDriver(driver), hsa.WithOutput(j.stdout, j.stderr), hsa.WithStackSize(j.stack)}
+	if j.timeout > 0 {
+		// Close waits this long for a kernel that was given up.
+		options = append(options, hsa.WithStallTimeout(min(max(j.timeout, time.Second), 30*time.Second)))
+	}
+	rt, err := hsa.Open(options...)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, rt.Close()) }()
+	var dev *hsa.Device
+	if j.chosen {
+		dev, err = rt.Device(j.device)
+	} else {
+		dev, err = rt.DefaultDevice()
+	}
+	if err != nil {
+		return err
+	}
+	if rt.Simulated() {
+		fmt.Fprintf(j.stderr, "kfdrun: running on a simulated %v, not on hardware\n", dev.Target())
+	}
+	module, err := dev.Load(j.code)
+	if err != nil {
+		return fmt.Errorf("%s: %w", j.file, err)
+	}
+	k, err := module.Kernel(j.kernel)
+	if err != nil {
+		return fmt.Errorf("%s: %w", j.file, err)
+	}
+	if err := j.checkArgs(k); err != nil {
+		return err
+	}
+	s, err := dev.NewStream()
+	if err != nil {
+		return err
+	}
+	values := make([]any, len(j.args))
+	for i, a := range j.args {
+		if values[i], err = a.value(s, k.Info().Args[i].Kind); err != nil {
+			return fmt.Errorf("argument %s: %w", a.text, err)
+		}
+	}
+	if err := s.Launch(k, j.grid, values...); err != nil {
+		return err
+	}
+	if err := j.wait(s); err != nil {
+		return fmt.Errorf("kernel %v: %w", k, err)
+	}
+	for i := range j.args {
+		if a := &j.args[i]; a.write && a.size > 0 {
+			if !a.read {
+				a.data = make([]byte, a.size)
+			}
+			if err := values[i].(*hsa.Buffer[byte]).Download(context.Background(), s, a.data); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (j *job) wait(s *hsa.Stream) error {
+	if j.timeout == 0 {
+		return s.Sync(context.Background())
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), j.timeout)
+	defer cancel()
+	err := s.Sync(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("not finished after %v", j.timeout)
+	}
+	return err
+}
+
+// checkArgs finds what Launch would, but speaks of the command line, not of Go.
+func (j *job) checkArgs(k *hsa.Kernel) error {
+	params := k.Info().Args
+	if len(params) != len(j.args) {
+		return fmt.Errorf("kernel %v takes %d arguments, not %d: %s", k, len(params), len(j.args), describeArgs(params))
+	}
+	for i, a := range j.args {
+		switch p := params[i]; {
+		case p.Kind == loader.GlobalBuffer && a.path == "" && string(a.data) != string(make([]byte, 8)):
+			return fmt.Errorf("argument %s: kernel %v takes a buffer there: in:, out:, inout:, or u64:0 for null", a.text, k)
+		case p.Kind != loader.GlobalBuffer && (a.path != "" || len(a.data) != int(p.Size)):
+			return fmt.Errorf("argument %s: kernel %v takes a value of %d bytes there", a.text, k, p.Size)
+		}
+	}
+	return nil
+}
+
+// value returns the argument as Launch takes it.
+func (a argument) value(s *hsa.Stream, kind loader.ArgKind) (any, error) {
+	switch {
+	case kind != loader.GlobalBuffer:
+		array := reflect.New(reflect.ArrayOf(len(a.data), reflect.TypeFor[byte]())).Elem()
+		copy(array.Bytes(), a.data)
+		return array.Interface(), nil
+	case a.size == 0: // u64:0, or an empty file
+		return nil, nil
+	}
+	b, err := hsa.Alloc[byte](s.Device(), a.size)
+	switch {
+	case err != nil:
+		return nil, err
+	case a.read:
+		return b, b.Upload(s, a.data)
+	}
+	return b, b.Fill(s, 0)
+}

@@ -1,0 +1,106 @@
+// Command kfdrun runs one kernel of a compiled file on an AMD GPU, with files
+// for its buffers, or lists the kernels that a file holds.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/kfd/ioctl"
+	"github.com/gokfd/gokfd/sim"
+)
+
+const (
+	synopsis = `Usage: kfdrun [-sim PROFILE] -grid X[,Y[,Z]] -block X[,Y[,Z]] [-lds BYTES] FILE KERNEL ARG...
+       kfdrun -list FILE
+
+Runs one kernel. FILE is a code object, an offload bundle, or a program or
+library built by hipcc. KERNEL is a linker's or a C++ name. Each ARG is one of:
+
+  in:PATH           a buffer that holds the file
+  out:PATH:BYTES    a buffer of zeros, written to the file afterwards
+  inout:PATH        a buffer that holds the file, and is written back
+  i8:V ... i64:V    a signed integer, in decimal or with 0x
+  u8:V ... u64:V    an unsigned integer; u64:0 is also a null pointer
+  f32:V, f64:V      a float
+  hex:BYTES         a struct passed by value, as its bytes in memory
+
+Files are written only if the kernel succeeds. Its printf goes to standard output.`
+	examples = `  kfdrun -list k.hsaco
+  kfdrun -grid 4 -block 256 k.hsaco vec_add out:c.bin:4096 in:a.bin in:b.bin i32:1024
+  kfdrun -sim gfx942 -grid 8,8 -block 16,16 libk.so 'ns::blur<float>' inout:image.bin f32:1.5`
+)
+
+func main() { os.Exit(run(os.Args[1:], ioctl.System(), os.Stdout, os.Stderr)) }
+
+// run is the whole command, on a machine whose kernel is system.
+func run(args []string, system ioctl.Driver, stdout, stderr io.Writer) int {
+	c := cli.New("kfdrun", synopsis, examples, stdout, stderr)
+	j := job{stdout: stdout, stderr: stderr}
+	list := c.Bool("list", false, "list the kernels and variables in FILE; needs no GPU")
+	profile := c.String("sim", "", "run on this simulator `PROFILE`")
+	c.Var((*extent)(&j.grid.Groups), "grid", "the number of workgroups, as `X[,Y[,Z]]`")
+	c.Var((*extent)(&j.grid.Size), "block", "the work-items of a workgroup, as `X[,Y[,Z]]`")
+	c.IntVar(&j.grid.LDS, "lds", 0, "dynamic shared memory for each workgroup, in `bytes`")
+	c.IntVar(&j.device, "device", 0, "the GPU's `index` in kfdinfo (default: the first that is supported)")
+	c.IntVar(&j.stack, "stack", 1024, "`bytes` of stack for each work-item of a kernel that recurses or calls through pointers")
+	c.DurationVar(&j.timeout, "timeout", 0, "give up on the kernel after this `duration` (default: never)")
+	if status, done := c.ParseArgs(args); done {
+		return status
+	}
+	c.Visit(func(f *flag.Flag) { j.chosen = j.chosen || f.Name == "device" })
+
+	if *list {
+		if c.NArg() != 1 {
+			return c.Misuse("-list takes one file")
+		}
+		if err := listFile(stdout, c.Arg(0)); err != nil {
+			return c.Fail(cli.Failure, err)
+		}
+		return cli.OK
+	}
+	switch {
+	case c.NArg() < 2:
+		return c.Misuse("name a file and a kernel")
+	case j.grid.Groups[0] == 0 || j.grid.Size[0] == 0:
+		return c.Misuse("-grid and -block are needed, before the file")
+	case j.grid.LDS < 0 || j.device < 0 || j.timeout < 0 || j.stack < 1:
+		return c.Misuse("-lds, -device and -timeout must not be negative, and -stack must be positive")
+	}
+	j.file, j.kernel = c.Arg(0), c.Arg(1)
+	var err error
+	if j.args, err = parseArgs(c.Args()[2:]); err != nil {
+		return c.Misuse("%v", err)
+	}
+
+	if err := j.readInputs(); err != nil {
+		return c.Fail(cli.Failure, err)
+	}
+	if *profile == "" || *profile == "off" {
+		err = j.run(system)
+	} else {
+		d, simErr := sim.New(*profile)
+		if simErr != nil {
+			return c.Misuse("-sim: %v", simErr)
+		}
+		err = errors.Join(j.run(d), d.Close())
+		for _, v := range d.Violations() {
+			err = errors.Join(err, fmt.Errorf("the simulator objects: %v", v))
+		}
+	}
+	if err == nil {
+		err = writeOutputs(j.args)
+	}
+	switch {
+	case errors.Is(err, hsa.ErrNoGPU):
+		return c.Fail(cli.NoGPU, fmt.Errorf("%w\n-sim PROFILE runs on the simulator instead", err))
+	case err != nil:
+		return c.Fail(cli.Failure, err)
+	}
+	return cli.OK
+}
