@@ -290,6 +290,14 @@ func TestPacketMistakes(t *testing.T) {
 			c.aql().submit(c.running([]uint32{0xf4080100, 0xf8000010}).u64(40, addr+page-16))
 			c.faults(addr + page)
 		}},
+		{name: "unloading a queued kernel", make: func(c *client) {
+			code, gate := c.host(page), c.signal()
+			copy(code.bytes(), image(nil))
+			c.aql().submit(barrier(gate), c.dispatch(code.addr, 0, 0))
+			c.ok(code.unmapFrom(c.gpu))
+			gate.value().Store(0)
+			c.faults(code.addr)
+		}},
 		{name: "a kernel with no barrier bit", violation: "missing-barrier", policy: true, make: func(c *client) {
 			c.aql().run(c.running(nil), c.running(nil).header(systemDispatch&^0x100))
 		}},
@@ -365,6 +373,18 @@ func TestScratchMistakes(t *testing.T) {
 			b.size = scratchSize
 			withScratch(c, b).submit(c.running(useScratch).u32(24, 64))
 			equal(c, "faulted", c.waitEvent(c.memoryEvent, 0, 10000) != nil, true)
+		}},
+		{name: "another family's swizzle bit", violation: "scratch-setup", make: func(c *client) {
+			q, b := c.planAQL(), c.device(scratchSize)
+			q.setScratch(b)
+			q.setField(148, uint32(b.addr>>32)|1<<31)
+			q.create().submit(c.running(useScratch).u32(24, 64))
+		}},
+		{name: "a tmpring field that overflows", violation: "scratch-setup", make: func(c *client) {
+			q := c.planAQL()
+			q.setScratch(c.device(scratchSize))
+			q.setField(140, 4096|8<<12)
+			q.create().submit(c.running(useScratch).u32(24, 64))
 		}},
 		{name: "a late answer, and fields edited without one", make: func(c *client) {
 			q := c.aql()

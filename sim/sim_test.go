@@ -3,6 +3,7 @@ package sim_test
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -269,9 +270,7 @@ func TestSeedsAreHostile(t *testing.T) {
 		},
 		"the read pointer lags": func(c *client) bool {
 			q := c.aql()
-			c.hook.Hold(true)
-			q.submit(barrier())
-			go func() { time.Sleep(time.Millisecond); c.hook.Hold(false) }()
+			q.put(barrier()) // rung together with the kernel
 			q.spin()
 			return q.read() == 0
 		},
@@ -284,6 +283,19 @@ func TestSeedsAreHostile(t *testing.T) {
 				}
 			}
 			return false
+		},
+		"a signal is read again after it changed": func(c *client) bool {
+			q := c.aql()
+			for range 16 {
+				b := c.host(page)
+				s := c.signalIn(b)
+				q.submit(barrier().signals(s))
+				for s.value().Load() != 0 && len(c.messages()) == 0 {
+					runtime.Gosched()
+				}
+				c.ok(b.unmapFrom(c.gpu))
+			}
+			return c.waitEvent(c.memoryEvent, 0, 0) != nil
 		},
 		"a wait is interrupted": func(c *client) bool {
 			a := ioctl.WaitEventsArgs{EventsPtr: address(c, []ioctl.EventData{{EventID: c.event()}}), NumEvents: 1, Timeout: 1}
