@@ -14,6 +14,7 @@ import (
 const (
 	maxArchiveFiles = 500_000
 	maxArchiveName  = 200
+	maxArchiveDepth = 8 // each directory costs as much as a file
 
 	sysctlKFD      = "sys.class.kfd."
 	sysctlTopology = sysctlKFD + "kfd.topology."
@@ -114,7 +115,7 @@ func (a *archive) add(name, text string, line int) error {
 		return nil
 	case len(a.firstLine) == maxArchiveFiles:
 		return fail("more than %d files, the limit for a topology snapshot", maxArchiveFiles)
-	case len(name) > maxArchiveName || !fs.ValidPath(name):
+	case len(name) > maxArchiveName || strings.Count(name, "/") > maxArchiveDepth || !fs.ValidPath(name):
 		return fail("%.60q is not a path inside the topology", name)
 	case denied && !a.AddUnreadable(node+"/properties", fs.ErrPermission), !a.Add(name, text):
 		return fail("%.60q clashes with an earlier file; were two snapshots joined?", name)

@@ -113,9 +113,10 @@ func (endless) Read(p []byte) (int, error) { return len(p), nil }
 func TestBadSnapshots(t *testing.T) {
 	good := saved(t, machine{Tree: topotest.New(110000)})
 	for want, r := range map[string]io.Reader{
-		"gpu.txtar is not a KFD topology":         strings.NewReader("\x7fELF\x02"),
-		"version 2, and this gokfd reads up to 1": strings.NewReader(strings.Replace(good, "version 1\n", "version 2\nwho knows\x00\n", 1)),
-		"gpu.txtar:5: snapshot:1: the snapshot's": strings.NewReader(strings.Replace(good, "version 1\n", "version one\n", 1)),
+		"gpu.txtar is not a KFD topology":          strings.NewReader("\x7fELF\x02"),
+		"version 2, and this gokfd reads up to 1":  strings.NewReader(strings.Replace(good, "version 1\n", "version 2\nwho knows\x00\n", 1)),
+		"gpu.txtar:5: snapshot:1: the snapshot's":  strings.NewReader(strings.Replace(good, "version 1\n", "version one\n", 1)),
+		`"a/b/c/d/e/f/g/h/i/j" is not a path`:      strings.NewReader("-- a/b/c/d/e/f/g/h/i/j --\n"),
 		"is cut short":                             strings.NewReader(good[:len(good)-14]),
 		"were two snapshots joined?":               strings.NewReader(good + good),
 		`gpu.txtar:1: "../\x1b[2J" is not a path`:  strings.NewReader("-- ../\x1b[2J --\n"),
