@@ -35,7 +35,7 @@ func TestOracleRealKernel(t *testing.T) {
 	machines := map[string]qemu.Machine{"6.12": qemu.Find(t, "6.12"), "6.1": qemu.Find(t, "6.1")}
 	bin := t.TempDir()
 	build := exec.Command("go", "build", "-ldflags=-s", "-o", bin,
-		"./internal/oracle/amdkfd/guest", "./cmd/kfdinfo", "./cmd/kfdtrace")
+		"./internal/oracle/amdkfd/guest", "./cmd/kfdinfo", "./cmd/kfdcheck", "./cmd/kfdtrace")
 	build.Dir, build.Env = testenv.Root(t), append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH=amd64")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
@@ -84,6 +84,7 @@ func (r results) checkNoGPU(t *testing.T) {
 	r.match(t, "open", "ErrNoGPU=true ErrNoHardware=true")
 	r.match(t, "kfdinfo", `0 GPUs: Linux amdkfd, KFD 1\.1[17]`, "has no GPU node", "status 77")
 	r.match(t, "kfdinfo.json", `"type": "CPU"`, `"cause": "no_gpu_node"`, "status 77")
+	r.match(t, "kfdcheck", "nothing was tested", "status 77")
 }
 
 func (r results) trace(t *testing.T, name string) *trace.Trace {

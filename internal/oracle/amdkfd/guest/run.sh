@@ -13,6 +13,7 @@ save() {
 save open guest open
 save kfdinfo kfdinfo
 save kfdinfo.json kfdinfo -json
+save kfdcheck kfdcheck
 
 # The same calls, seen from inside and from outside.
 GOKFD_TRACE=recorder.%p kfdtrace -o ebpf -- guest table \
