@@ -3,16 +3,22 @@
 package main
 
 import (
+	"encoding/binary"
+	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gokfd/gokfd/internal/rocmtest"
 	"github.com/gokfd/gokfd/internal/testenv"
+	"github.com/gokfd/gokfd/kfd/topology"
 )
 
 func rocmProfiles() []string {
@@ -78,4 +84,87 @@ func TestOracleVectorAddCanFail(t *testing.T) {
 			t.Errorf("%s: status %d\n%s", source, r.Status, r.Stderr)
 		}
 	}
+}
+
+// TestOracleHostileTiming checks that what seeds do is legal: ROCm bears it.
+func TestOracleHostileTiming(t *testing.T) {
+	kfdsim := rocmtest.New(t)
+	program := rocmtest.Build(t, "testdata/rocm/vecadd_rocr.c")
+	for _, profile := range []string{"gfx942", "gfx1100"} {
+		code := rocmtest.Compile(t, profile, "testdata/rocm/kernels.hip")
+		for seed := 1; seed <= 5; seed++ {
+			kfdsim.Run(t, rocmtest.Command{Flags: []string{"-gpu", profile, "-seed", strconv.Itoa(seed)}, Args: []string{program, code}})
+		}
+	}
+}
+
+// TestOracleFaults checks that ROCm understands the simulator's reports. A trap
+// gets there only through the machine code of ROCr's own trap handler.
+func TestOracleFaults(t *testing.T) {
+	kfdsim := rocmtest.New(t)
+	program := rocmtest.Build(t, "testdata/rocm/interpreter.c")
+	for _, profile := range []string{"gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"} {
+		t.Run(profile, func(t *testing.T) {
+			t.Parallel()
+			code := rocmtest.Compile(t, profile, "testdata/rocm/kernels.hip")
+			for kernel, want := range map[string]string{
+				"wild_store": "Memory access fault by GPU node-1 .* on address 0x100000",
+				"trap":       "aborting with error : HSA_STATUS_ERROR_EXCEPTION",
+			} {
+				r := kfdsim.Try(t, rocmtest.Command{
+					Flags: []string{"-gpu", profile},
+					Args:  []string{"sh", "-c", `ulimit -c 0; exec "$0"`, program},
+					Stdin: fmt.Appendf(nil, "open 0 %s\nlaunch 0 %s 1 1 1 1 1 1 0\nsync 0\n", code, kernel),
+				})
+				if r.Status != 128+int(syscall.SIGABRT) || len(r.Violations) > 0 || !regexp.MustCompile(want).Match(r.Stderr) {
+					t.Errorf("%s: status %d, want an abort with %q and no violation\n%s", kernel, r.Status, want, r.Stderr)
+				}
+			}
+		})
+	}
+}
+
+// TestOracleOwnCommands runs gokfd's commands on the real Linux backend.
+func TestOracleOwnCommands(t *testing.T) {
+	bin := rocmtest.Commands(t, "kfdsim", "vecadd", "kfdinfo", "kfdrun")
+	kfdsim := rocmtest.KFDSim(filepath.Join(bin, "kfdsim"))
+	run := func(t *testing.T, flags string, want string, args ...string) {
+		t.Helper()
+		args[0] = filepath.Join(bin, args[0])
+		out := kfdsim.Run(t, rocmtest.Command{Flags: strings.SplitN(flags, " ", 2), Args: args})
+		if !regexp.MustCompile(want).Match(out) {
+			t.Errorf("kfdsim %s %v: the output does not match %q:\n%s", flags, args, want, out)
+		}
+	}
+	const added = `(?is)simulated.*\nok \(5000 elements\)\n$`
+
+	for _, profile := range profiles() {
+		run(t, "-gpu "+profile, added, "vecadd", "-sim", "off", "-n", "5000")
+	}
+
+	t.Run("kfdrun", func(t *testing.T) {
+		in, out := filepath.Join(t.TempDir(), "in"), filepath.Join(t.TempDir(), "out")
+		check(os.WriteFile(in, must(binary.Append(nil, binary.LittleEndian, []float32{1, 2.5})), 0o600))
+		code := rocmtest.Compile(t, "gfx1201", "testdata/rocm/kernels.hip")
+		run(t, "-gpu gfx1201", "", "kfdrun", "-grid", "1", "-block", "64", code, "vec_add", "out:"+out+":8", "in:"+in, "in:"+in, "i32:2")
+		if diff := cmp.Diff(must(binary.Append(nil, binary.LittleEndian, []float32{2, 5})), must(os.ReadFile(out))); diff != "" {
+			t.Errorf("the sums (-want +got):\n%s", diff)
+		}
+	})
+
+	t.Run("replay", func(t *testing.T) {
+		snapshot := filepath.Join(t.TempDir(), "machine.txtar")
+		run(t, "-gpu gfx1103,gfx942", "", "kfdinfo", "-save", snapshot)
+		run(t, "-topology "+snapshot, "^gfx1103\ngfx942\n$", "kfdinfo", "-targets")
+		run(t, "-topology "+snapshot, added, "vecadd", "-sim", "off", "-n", "5000", "-device", "1")
+	})
+
+	t.Run("real topologies", func(t *testing.T) {
+		for _, snapshot := range must(filepath.Glob(filepath.Join(testenv.RealTopologies(t), "*.txtar"))) {
+			system, _ := topology.Discover(must(topology.ReadSnapshot(snapshot)), nil) // it may have no GPU to use
+			if slices.ContainsFunc(system.GPUs, (*topology.GPU).Supported) {
+				run(t, "-topology "+snapshot, added, "vecadd", "-sim", "off", "-n", "5000")
+			}
+		}
+	})
 }

@@ -48,3 +48,7 @@ static DEVICE __attribute__((noinline)) int fibonacci(int n) { return n < 2 ? n 
 
 // A dynamic stack.
 KERNEL recurse(int *data) { data[ID(x)] = fibonacci(unsigned(data[ID(x)]) % 7); }
+
+// Two ways to end badly.
+KERNEL wild_store() { *(volatile int *)0x100000 = 1; }
+KERNEL trap() { __builtin_trap(); }
