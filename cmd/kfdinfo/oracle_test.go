@@ -147,6 +147,25 @@ func TestOracleAmdgpuArch(t *testing.T) {
 	}
 }
 
+func TestOracleProcesses(t *testing.T) {
+	b, holder := newBench(t), rocmtest.Build(t, "testdata/kfdinfo/hip_holder.c")
+	out := b.output(t, []string{"-gpu", "gfx1034,gfx1100"}, []string{"KFDINFO=" + b.kfdinfo}, holder, `"$KFDINFO" -ps -json`)
+	pid, text, _ := strings.Cut(out, "\n")
+	var doc struct {
+		Processes []struct {
+			GPU, PID int
+			VRAM     uint64 `json:"vram_bytes"`
+			Queues   int    `json:"compute_queues"`
+		}
+	}
+	if err := json.Unmarshal([]byte(text), &doc); err != nil || len(doc.Processes) == 0 {
+		t.Fatal(err, out)
+	}
+	if p := doc.Processes[len(doc.Processes)-1]; p.GPU != 1 || fmt.Sprint(p.PID) != pid || p.VRAM>>30 != 1 || p.Queues == 0 {
+		t.Errorf("want process %s on GPU 1, with 1 GiB and a queue; got\n%s", pid, text)
+	}
+}
+
 // BenchmarkAgainstRocminfo times both programs from start to exit, in turns,
 // within one run of kfdsim, and reports the medians.
 func BenchmarkAgainstRocminfo(b *testing.B) {
