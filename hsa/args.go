@@ -80,6 +80,11 @@ func (k *Kernel) writeArg(block []byte, i int, arg any) (*allocation, error) {
 		binary.LittleEndian.PutUint64(to, uint64(addr))
 		return nil, nil
 	}
+	// The compiler flattens a struct that holds one pointer and nothing else.
+	if t.Kind() == reflect.Struct && checkValue(t, p.size) == nil {
+		putValue(to, e.data, p.size)
+		return nil, nil
+	}
 	if !isBuffer(t) {
 		return nil, k.argError(i, invalid("the kernel takes a buffer, not %v; pass a *hsa.Buffer, an hsa.Address or nil", t))
 	}

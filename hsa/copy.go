@@ -43,8 +43,8 @@ func (d *Device) copierFor(p purpose) (*copier, error) {
 	if d.byPurpose[p].Load() == nil {
 		d.copierMu.Lock()
 		defer d.copierMu.Unlock()
-		// The first queue goes to the first engine, which on gfx90a may only
-		// upload (ROCr's GpuAgent::InitDma).
+		// Before KFD 1.17 the first queue goes to the first engine, which on
+		// gfx90a may only upload.
 		for i := range d.byPurpose[:p+1] {
 			if err := d.makeCopier(purpose(i)); err != nil {
 				return nil, err
@@ -61,7 +61,7 @@ func (d *Device) makeCopier(p purpose) error {
 	if d.byPurpose[p].Load() != nil {
 		return nil
 	}
-	q, err := queue.NewSDMA(d.rt.setupContext(), d.gpu, d.rt.signals, queue.Config{StartTimeout: d.rt.startTimeout()})
+	q, err := queue.NewSDMA(d.rt.setupContext(), d.gpu, d.rt.signals, queue.Config{StartTimeout: d.rt.startTimeout(), Uploads: p == forUploads})
 	switch {
 	case err == nil:
 		c := &copier{sdma: q}

@@ -34,25 +34,29 @@ func (g *GPU) NewEvent() (*Event, error) {
 		return nil, err
 	}
 	defer p.unlock()
-	if err := g.mapEventPage(); err != nil {
-		return nil, err
+	args := ioctl.CreateEventArgs{EventType: ioctl.KFD_IOC_EVENT_SIGNAL, AutoReset: 1}
+	page := k.eventPage
+	if page == nil {
+		var err error
+		if page, err = g.alloc(eventPageSize, Host); err != nil {
+			return nil, err
+		}
+		args.EventPageOffset = page.handle
 	}
-	plain := ioctl.CreateEventArgs{EventType: ioctl.KFD_IOC_EVENT_SIGNAL, AutoReset: 1}
-	args := plain
-	if !k.pageAccepted {
-		args.EventPageOffset = k.eventPage.handle
-	}
-	e, err := p.createEvent(&args)
-	if !k.pageAccepted && k.pageOffered && errors.Is(err, syscall.EINVAL) {
-		// The call that failed earlier had already taken the page.
-		args = plain
+	var e *Event
+	err := p.mapEverywhere(page)
+	if err == nil {
 		e, err = p.createEvent(&args)
 	}
-	k.pageOffered = true
+	// The first event hands the page of mailboxes to the kernel for good. That
+	// can happen even though the call fails, and then FREE is refused.
+	if k.eventPage == nil && (err == nil || errors.Is(page.free(), syscall.EPERM)) {
+		delete(p.memory, page)
+		k.eventPage = page
+	}
 	if err != nil {
 		return nil, err
 	}
-	k.pageAccepted = true
 	e.mailbox = k.eventPage.Addr() + eventSlotSize*uint64(args.EventSlotIndex)
 	if k.minor >= eventAgeMinor {
 		e.age = 1
@@ -60,20 +64,10 @@ func (g *GPU) NewEvent() (*Event, error) {
 	return e, nil
 }
 
-// mapEventPage makes the page of mailboxes, which can never be freed.
-func (g *GPU) mapEventPage() error {
-	k := g.p.k
-	if k.eventPage == nil {
-		page, err := g.alloc(eventPageSize, Host)
-		if err != nil {
-			return err
-		}
-		delete(g.p.memory, page)
-		k.eventPage = page
-	}
-	for _, s := range k.spaces {
+func (p *Process) mapEverywhere(m *Memory) error {
+	for _, s := range p.k.spaces {
 		if s.ready {
-			if err := g.p.mapTo(k.eventPage, s); err != nil {
+			if err := p.mapTo(m, s); err != nil {
 				return err
 			}
 		}

@@ -51,8 +51,6 @@ type kept struct {
 	ready          bool
 	spaces         map[uint32]*space // by gpu_id
 	eventPage      *Memory
-	pageOffered    bool // a CREATE_EVENT has carried eventPage
-	pageAccepted   bool
 }
 
 type keptKey struct{}

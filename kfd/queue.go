@@ -18,14 +18,16 @@ type QueueType uint32
 // The queue types.
 const (
 	AQL  QueueType = ioctl.KFD_IOC_QUEUE_TYPE_COMPUTE_AQL
-	SDMA QueueType = ioctl.KFD_IOC_QUEUE_TYPE_SDMA
+	SDMA QueueType = ioctl.KFD_IOC_QUEUE_TYPE_SDMA // on any engine
+	// SDMAByEngine needs KFD 1.17.
+	SDMAByEngine QueueType = ioctl.KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID
 )
 
 func (t QueueType) String() string {
 	switch t {
 	case AQL:
 		return "AQL"
-	case SDMA:
+	case SDMA, SDMAByEngine:
 		return "SDMA"
 	}
 	return fmt.Sprintf("QueueType(%d)", uint32(t))
@@ -52,6 +54,7 @@ const (
 type QueueConfig struct {
 	Type     QueueType
 	Priority Priority // for AQL; an SDMA queue has the highest, as in ROCr
+	Engine   int      // for SDMAByEngine
 	// Ring is a whole allocation of [Host] memory whose size is a power of two.
 	Ring *Memory
 	// Pointers is one page of this GPU's [Host] memory. It holds the 64-bit
@@ -98,8 +101,8 @@ func (g *GPU) NewQueue(c QueueConfig) (*Queue, error) {
 func (c QueueConfig) check() error {
 	inPage := func(offset int) bool { return offset >= 0 && offset < pageSize && offset%8 == 0 }
 	switch {
-	case c.Type != AQL && c.Type != SDMA:
-		return errors.New("the type must be AQL or SDMA")
+	case c.Type != AQL && c.Type != SDMA && c.Type != SDMAByEngine:
+		return errors.New("the type must be AQL, SDMA or SDMAByEngine")
 	case c.Priority < LowPriority || c.Priority > HighPriority:
 		return fmt.Errorf("priority %d is none of LowPriority, NormalPriority and HighPriority", c.Priority)
 	case c.Ring == nil || !c.Ring.allocated || c.Ring.size&(c.Ring.size-1) != 0 || uint64(c.Ring.size) > 1<<31:
@@ -124,11 +127,14 @@ func (q *Queue) create(c QueueConfig) (err error) {
 		WritePointerAddress: c.Pointers.Addr() + uint64(c.WriteOffset),
 		ReadPointerAddress:  c.Pointers.Addr() + uint64(c.ReadOffset),
 	}
-	if c.Type == SDMA {
-		args.SDMAEngineID, args.QueuePriority = anySDMAEngine, ioctl.KFD_MAX_QUEUE_PRIORITY
-		err = call(g.p, ioctl.AMDKFD_IOC_CREATE_QUEUE, &args)
-	} else {
+	if c.Type == AQL {
 		err = q.createCompute(c, &args)
+	} else {
+		args.SDMAEngineID, args.QueuePriority = anySDMAEngine, ioctl.KFD_MAX_QUEUE_PRIORITY
+		if c.Type == SDMAByEngine {
+			args.SDMAEngineID = uint32(c.Engine)
+		}
+		err = call(g.p, ioctl.AMDKFD_IOC_CREATE_QUEUE, &args)
 	}
 	if err != nil {
 		return err

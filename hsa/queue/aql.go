@@ -28,11 +28,14 @@ type Config struct {
 	// StartTimeout bounds the new queue's proof that it runs: 10 s if 0.
 	StartTimeout time.Duration
 
-	// The rest apply to AQL queues.
+	// Uploads says that an SDMA queue will only copy from the host to its GPU.
+	// Where the choice of engine matters, such a queue gets one to itself.
+	Uploads bool
 
-	// Packets is the size of the ring, a power of two from 64 to 131072: 4096
+	// Packets is the size of an AQL ring, a power of two from 64 to 131072: 4096
 	// if 0. A ring takes at least a page.
-	Packets  int
+	Packets int
+	// Priority is that of an AQL queue.
 	Priority kfd.Priority
 }
 

@@ -47,7 +47,7 @@ type SDMA struct {
 func NewSDMA(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*SDMA, error) {
 	q := &SDMA{ring: ring{kind: kfd.SDMA, gpu: g, signals: signals}}
 	var proof *signal.Signal
-	err := q.create()
+	err := q.create(c.Uploads)
 	if err == nil {
 		proof, err = q.prove(ctx, c.StartTimeout, "waiting for a new queue's first signal", q.Err, func(s *signal.Signal) { q.push(Copy{Done: s}) })
 	}
@@ -58,8 +58,8 @@ func NewSDMA(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*
 	return q, nil
 }
 
-func (q *SDMA) create() error {
-	const writeOffset, readOffset = 8, 0
+func (q *SDMA) create(uploads bool) error {
+	const writeOffset, readOffset = 8, 16
 	link, err := q.gpu.HostLink()
 	if err != nil {
 		return err
@@ -69,8 +69,28 @@ func (q *SDMA) create() error {
 		return err
 	}
 	q.dwords = rawmem.Slice[uint32](uintptr(q.memory.Addr()), sdmaRingSize/4)
-	q.hw, err = q.gpu.NewQueue(kfd.QueueConfig{Type: kfd.SDMA, Ring: q.memory, Pointers: q.page, WriteOffset: writeOffset, ReadOffset: readOffset})
+	c := kfd.QueueConfig{Ring: q.memory, Pointers: q.page, WriteOffset: writeOffset, ReadOffset: readOffset}
+	c.Type, c.Engine = chooseEngine(q.gpu, uploads)
+	q.hw, err = q.gpu.NewQueue(c)
 	return err
+}
+
+// chooseEngine follows ROCr's GpuAgent::InitDma. An erratum confines the first
+// engine of gfx90a to uploads, and its successors are faster the other way round.
+func chooseEngine(g *kfd.GPU, uploads bool) (_ kfd.QueueType, engine int) {
+	const byEngineMinor = 17
+	node := g.Node()
+	engines := node.Properties.Int("num_sdma_engines")
+	if _, minor := g.Process().Version(); minor < byEngineMinor || engines == 0 || node.Properties.Int("num_sdma_xgmi_engines") == 0 {
+		return kfd.SDMA, 0
+	}
+	if !uploads {
+		engine++
+	}
+	if node.Target.Major == 9 && node.Target.Minor >= 4 {
+		engine++
+	}
+	return kfd.SDMAByEngine, engine % engines
 }
 
 // TrySubmit starts a copy, unless the ring is full.
