@@ -1,0 +1,61 @@
+package hsa_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/internal/testenv"
+)
+
+type traceFile struct {
+	OtherData   map[string]any
+	TraceEvents []traceEvent
+}
+
+type traceEvent struct {
+	Ph, Cat, Name string
+	Pid, Tid      int
+	Ts, Dur       float64
+	Args          map[string]any
+}
+
+func TestTimeline(t *testing.T) {
+	var out bytes.Buffer
+	began := time.Now()
+	r := simRig(t, "gfx90a", hsa.WithTimeline(&out))
+	r.roundTrip()
+	r.ok(r.rt.Close())
+	total := float64(time.Since(began).Microseconds())
+
+	var got, want traceFile
+	r.ok(json.Unmarshal(out.Bytes(), &got))
+	r.ok(json.Unmarshal(testenv.Testdata(t, "runtime/timeline-v1.json"), &want))
+	codeSize := cmpopts.IgnoreMapEntries(func(key string, v any) bool { return key == "bytes" && v != 512.0 })
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(traceEvent{}, "Ts", "Dur"), codeSize); diff != "" {
+		t.Errorf("(-want +got):\n%s\n%s", diff, &out)
+	}
+	end := 0.0
+	for _, e := range got.TraceEvents {
+		if e.Ph != "X" {
+			continue
+		}
+		if e.Ts < end-0.01 || e.Dur < 0 || e.Ts+e.Dur > total {
+			t.Errorf("%+v does not lie between %v and %v µs", e, end, total)
+		}
+		end = e.Ts + e.Dur
+	}
+}
+
+func TestTimelineWriteErrorReachesClose(t *testing.T) {
+	reader, writer := io.Pipe()
+	reader.Close()
+	r := simRig(t, "gfx1100", hsa.WithTimeline(writer))
+	r.fails(r.rt.Close(), io.ErrClosedPipe, "timeline")
+}
