@@ -1,0 +1,2 @@
+// Package layers has no code. Its test enforces which package may import which.
+package layers

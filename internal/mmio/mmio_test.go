@@ -1,0 +1,68 @@
+package mmio
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestStoresAndLoads(t *testing.T) {
+	var half [2]uint32
+	var words [3]uint64
+	Store32(&half[0], 0x80000001)
+	Store64(&words[0], 1<<63|2)
+	Ring(&words[1], 1<<40, &words[2], 1<<40-1)
+	if half != [2]uint32{0x80000001} || words != [3]uint64{1<<63 | 2, 1 << 40, 1<<40 - 1} || Load64(&words[0]) != words[0] {
+		t.Errorf("%#x, %#x", half, words)
+	}
+}
+
+// No simulator can see a missing fence or a locked store, so this reads the
+// assembler's listing. Loads of arguments from the stack are left out.
+func TestInstructions(t *testing.T) {
+	instruction := regexp.MustCompile(`\(\S+\.s:\d+\)\s+(.*)`)
+	for arch, want := range map[string][]string{
+		"amd64": {
+			"Store32: MOVL BX, (AX);",
+			"Store64: MOVQ BX, (AX);",
+			"Ring: MOVQ BX, (AX); SFENCE; MOVQ DX, (CX);",
+			"Load64: MOVQ (AX), AX;",
+		},
+		"arm64": {
+			"Store32: DMB $2; MOVW R1, (R0);",
+			"Store64: DMB $2; MOVD R1, (R0);",
+			"Ring: DMB $2; MOVD R1, (R0); DSB $14; MOVD R3, (R2);",
+			"Load64: MOVD (R0), R0; DMB $1;",
+		},
+	} {
+		root, err := exec.Command("go", "env", "GOROOT").Output()
+		if err != nil {
+			t.Fatal(err)
+		}
+		cmd := exec.Command("go", "tool", "asm", "-S", "-p", "mmio", "-I", filepath.Join(strings.TrimSpace(string(root)), "pkg", "include"),
+			"-o", filepath.Join(t.TempDir(), "mmio.o"), "mmio_"+arch+".s")
+		cmd.Env = append(os.Environ(), "GOARCH="+arch, "GOOS=linux")
+		listing, err := cmd.CombinedOutput()
+		if err != nil {
+			t.Fatalf("%s on %s: %v\n%s", arch, runtime.GOARCH, err, listing)
+		}
+		var got []string
+		for _, m := range instruction.FindAllStringSubmatch(string(listing), -1) {
+			switch text := strings.Join(strings.Fields(m[1]), " "); {
+			case strings.HasPrefix(text, "TEXT mmio."):
+				got = append(got, text[len("TEXT mmio."):strings.Index(text, "(")]+":")
+			case !regexp.MustCompile(`FUNCDATA|PCDATA|RET|SP\)|FP\)`).MatchString(text):
+				got[len(got)-1] += " " + text + ";"
+			}
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", arch, diff)
+		}
+	}
+}
