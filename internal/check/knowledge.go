@@ -56,6 +56,8 @@ var symptoms = []struct {
 	probes []string // nil for any
 	// call and errno, if set, are those of the call that failed.
 	call, errno string
+	// text, if set, is part of the error.
+	text string
 	// silent is set if the probe timed out, with no call failing.
 	silent bool
 	defect *Defect
@@ -63,7 +65,7 @@ var symptoms = []struct {
 	{errno: "EBADF", defect: threadDefect},
 	{probes: []string{"node"}, errno: "ENOENT", defect: &Defect{"crat-stub",
 		"where kfd_freebsd_stubs.c stubs the CRAT table, KFD gives up while loading and removes its node"}},
-	{probes: []string{"gpu"}, defect: &Defect{"no-atomics",
+	{probes: []string{"gpu"}, text: "atomics", defect: &Defect{"no-atomics",
 		`amdgpu_device.c denies PCIe atomics on FreeBSD, so KFD leaves out a gfx11 GPU with older MEC firmware; dmesg then says "PCI rejects atomics"`}},
 	{probes: []string{"userptr"}, errno: "ENODEV", defect: &Defect{"no-userptr", "amdgpu_hmm.c is not built"}},
 	{probes: []string{"interrupt"}, silent: true, defect: &Defect{"lost-interrupts",
@@ -89,7 +91,7 @@ func matchDefect(probe string, f *Failure) *Defect {
 	silent := c.Errno == "" && !c.Hung && strings.HasPrefix(f.Error, timedOut)
 	for _, s := range symptoms {
 		if (s.probes == nil || slices.Contains(s.probes, probe)) && (s.call == "" || s.call == c.Name) &&
-			(s.errno == "" || s.errno == c.Errno) && (!s.silent || silent) {
+			(s.errno == "" || s.errno == c.Errno) && (!s.silent || silent) && strings.Contains(f.Error, s.text) {
 			return s.defect
 		}
 	}

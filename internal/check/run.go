@@ -91,6 +91,10 @@ func (t Target) pickGPU(d ioctl.Driver) (choice, error) {
 // find, from one that is absent, hidden on purpose or unsupported.
 func driverIsToBlame(d ioctl.Driver, diag *topology.Diagnosis) bool {
 	lost := []topology.Cause{topology.CauseNoDriver, topology.CauseNoGPUNode, topology.CauseUnreadable}
+	if freebsd.Of(d) != nil {
+		// On Linux a missing device file means a container. Here the port made none.
+		lost = append(lost, topology.CauseNoDevice, topology.CauseNotGranted)
+	}
 	return slices.Contains(lost, diag.Cause) && (d.Capabilities().Simulated || !errors.Is(diag, topology.ErrNoHardware))
 }
 
@@ -144,7 +148,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	case !driverIsToBlame(d, diag):
 		report.Status, report.Reason, plan = NoGPU, diag.Error(), nil
 	}
-	w := &workers{target: o.Target}
+	w := &workers{target: o.Target, patience: o.Limit + hangGrace + startGrace}
 	defer w.retire()
 	c := climb{report: report, port: port, observers: o.Observers, execute: w.execute}
 	return report, c.run(ctx, plan)

@@ -3,10 +3,13 @@ package check
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/gokfd/gokfd/kfd/topology"
 	"github.com/gokfd/gokfd/loader"
 )
 
@@ -52,6 +55,55 @@ func TestOneBadRoundFailsTheRunAndIsCalledFlaky(t *testing.T) {
 	r, err := scripted(t, &text{out: output{w: &out}}, 3, 2)
 	if want := "7 passed, 1 failed, 1 skipped; the first failure is gpu; gpu is flaky (failed 1 of 3)\n"; err != nil || r.Status != Fail || !strings.HasSuffix(out.String(), want) {
 		t.Errorf("status %s, %v, and want %q after:\n%s", r.Status, err, want, &out)
+	}
+}
+
+// childEnv makes a child of these tests misbehave before it serves.
+const childEnv = "CHECK_TEST_CHILD"
+
+func TestMain(m *testing.M) {
+	switch os.Getenv(childEnv) {
+	case "frozen":
+		time.Sleep(time.Hour)
+	case "panic":
+		panic("in the driver")
+	}
+	Work()
+	os.Exit(m.Run())
+}
+
+func TestALostChildCostsOneProbe(t *testing.T) {
+	for mode, c := range map[string]struct {
+		patience time.Duration
+		want     string
+	}{
+		"frozen": {50 * time.Millisecond, "stopped answering"},
+		"panic":  {time.Minute, "died (exit status 2):\npanic: in the driver"},
+	} {
+		w := &workers{target: Target{Profile: "gfx1100", Limit: time.Minute}, patience: c.patience}
+		t.Setenv(childEnv, mode)
+		if res, err := w.execute(t.Context(), ladder[0]); err != nil || res.Status != Fail || !strings.Contains(res.Failure.Error, c.want) {
+			t.Errorf("%s: %+v, %v", mode, res.Failure, err)
+		}
+		t.Setenv(childEnv, "")
+		w.patience = time.Minute
+		if res, err := w.execute(t.Context(), ladder[0]); err != nil || res.Status != Pass {
+			t.Errorf("after %s: %+v, %v", mode, res.Failure, err)
+		}
+		w.retire()
+	}
+}
+
+func TestAMissingDeviceFileIsTheDriversFaultOnlyOnFreeBSD(t *testing.T) {
+	for profile, want := range map[string]bool{"gfx1103": false, "gfx1103-freebsd": true} {
+		d, simulated, err := Target{Profile: profile}.open()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := driverIsToBlame(d, &topology.Diagnosis{Cause: topology.CauseNoDevice}); got != want {
+			t.Errorf("%s: got %v", profile, got)
+		}
+		simulated.Close()
 	}
 }
 

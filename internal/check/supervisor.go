@@ -19,7 +19,10 @@ import (
 // frees a process's record. Any failure ends it, since a GPU fault is permanent.
 type workers struct {
 	target Target
-	child  *child // nil until needed
+	// patience is how long a child may be silent. It reports its own hangs
+	// sooner, unless all of it is frozen.
+	patience time.Duration
+	child    *child // nil until needed
 }
 
 // A child is a process that runs [Work].
@@ -92,8 +95,7 @@ func (w *workers) execute(ctx context.Context, p *probe) (Result, error) {
 		if res = got; !ok {
 			res = lost("the probe's process died (%v)%s", c.cmd.ProcessState, c.stderr.excerpt())
 		}
-	case <-time.After(w.target.Limit + hangGrace + startGrace):
-		// The child reports its own hangs, unless all of it is frozen.
+	case <-time.After(w.patience):
 		res = lost("the probe's process stopped answering, and was killed")
 		_ = c.cmd.Process.Kill() // it may just have died
 	case <-ctx.Done():
