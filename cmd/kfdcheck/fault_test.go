@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -49,6 +50,9 @@ var firstFailures = map[string]struct{ probe, call, text, defect string }{
 	"leaky-free":          {"teardown", "FREE_MEMORY_OF_GPU", "still holds", ""},
 }
 
+// silentFaults are found only when a time limit passes.
+var silentFaults = []string{"hung-ioctl", "dead-doorbell", "no-signals", "no-interrupts", "dead-sdma"}
+
 func TestEachFaultFailsAtTheRightProbe(t *testing.T) {
 	t.Parallel()
 	listed, _, _ := kfdcheck("-fault", "list")
@@ -72,7 +76,16 @@ func TestEachFaultFailsAtTheRightProbe(t *testing.T) {
 
 func testFault(t *testing.T, profile, fault string) {
 	want := firstFailures[fault]
-	r := results(t, cli.Failure, "-sim", profile, "-fault", fault)
+	args := []string{"-sim", profile, "-fault", fault}
+	if !slices.Contains(silentFaults, fault) {
+		args = append(args, "-timeout", "1m") // for a busy machine
+	}
+	r := results(t, cli.Failure, args...)
+	for _, res := range r.Results {
+		if res.Duration >= 45*time.Second {
+			t.Errorf("%s sat out its time limit, so the fault is a silent one", res.Probe)
+		}
+	}
 	first := r.FirstFailure()
 	got, f := want, first.Failure
 	got.probe, got.call, got.defect = first.Probe, "", ""

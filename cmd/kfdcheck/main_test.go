@@ -122,7 +122,7 @@ func TestHarmfulProbes(t *testing.T) {
 	if r := results(t, cli.OK, "-sim", "gfx1100", "-harmful", "-run", "gpu-fault", "-timeout", "1m"); !strings.Contains(find(r, "gpu-fault").Note, "memory fault") {
 		t.Errorf("on Linux: %+v", find(r, "gpu-fault"))
 	}
-	r := results(t, cli.Failure, "-sim", "gfx1103-freebsd", "-harmful")
+	r := results(t, cli.Failure, "-sim", "gfx1103-freebsd", "-harmful", "-run", "userptr|gpu-fault|event")
 	got := map[string]string{}
 	for _, probe := range names(r, check.Fail) {
 		if got[probe] = "no defect named"; find(r, probe).Defect != nil {

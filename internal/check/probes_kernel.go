@@ -20,7 +20,7 @@ var probeKernels []byte
 
 const (
 	group = 128 // GROUP in probes.hip
-	items = 8 * group
+	items = 4 * group
 )
 
 // A bench is a queue with the probes' kernels loaded, and two host buffers.

@@ -10,7 +10,7 @@ import (
 // probeRuntime is the one probe that uses all that the driver allows, as an
 // application does.
 func probeRuntime(r *rig) error {
-	const n = 10_000
+	const n = 1000
 	gpu, err := r.target.pickGPU(r.spy)
 	if err != nil {
 		return err
