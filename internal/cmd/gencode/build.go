@@ -40,7 +40,8 @@ func (b *builder) generate(output string, targets []string, separate, compress b
 		if err := b.compile(object, target); err != nil {
 			return err
 		}
-		shrink := []string{"--strip-all", "--remove-section=.comment"}
+		// HIP crashes on code with no .symtab, so only local symbols go.
+		shrink := []string{"--discard-all", "--remove-section=.comment"}
 		if b.textOnly {
 			shrink = []string{"-O", "binary", "--only-section=.text"}
 		}
