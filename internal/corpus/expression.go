@@ -13,6 +13,8 @@ import (
 //	$c  a condition            $u  an unsigned expression as wide as $T
 //
 // Forms of several operations are those for which the GPU has one instruction.
+// The 24-bit product is shifted because LLVM drops its mask if it is added to a
+// 64-bit value directly.
 var (
 	integerForms = []string{
 		"add($x, $x)", "sub($x, $x)", "mul($x, $x)", "quotient($x, $x)", "modulo($x, $x)", "quotient($x, $k)",
@@ -22,7 +24,7 @@ var (
 		"mul_high($x, $x)", "overflows($x, $x)", "popcount($x)", "leading($x)", "trailing($x)", "reverse($x)", "swap_bytes($x)",
 		"add(mul($x, $x), $x)", "add(add($x, $x), $x)", "add(shl($x, $k), $x)", "shl(add($x, $x), $k)",
 		"add<$T>($x ^ $x, $x)", "add(distance($x, $x), $x)", "add(mul<$T>((i16)$i, (i16)$i), $x)",
-		"mul<$T>($x & 0xffffff, (u16)$i)", "mul<$T>((i32)$i, (i32)$i)", "add(mul<$T>((u32)$i, (u32)$i), $x)",
+		"mul<$T>($x & 0xffffff, (u16)$i) >> 1", "mul<$T>((i32)$i, (i32)$i)", "add(mul<$T>((u32)$i, (u32)$i), $x)",
 		"shl($x, $x) | $x", "($x & $x) | $x", "$x | $x | $x", "$x ^ $x ^ $x", "($x & 0xff00) | ($x & ~0xff00)",
 		"shr($x, $k) & 0x3f", "shr(shl($x, $k), $k)", "shr($x, $x) & sub<$T>(shl<$T>(1, $x), 1)", "$x ^ shl<$T>(1, $x)",
 		"clamp($x, $k, $k)", "lesser(lesser($x, $x), $x)", "greater(greater($x, $x), $x)", "clamp($x, $x, $x)",
@@ -32,11 +34,11 @@ var (
 	floatForms = []string{
 		"$x + $x", "$x - $x", "$x * $x", "$x / $x", "$x + $k", "$x * $k", "-$x", "__builtin_elementwise_abs($x)",
 		"fuse($x, $x, $x)", "fuse($x, $k, $x)", "fuse($x, $x, $k)", "fuse<$T>(-$x, __builtin_elementwise_abs($x), -$x)",
-		"fuse<$T>((f16)$f, $x, (f16)$f)", "least($x, $x)", "most($x, $x)", "least(most($x, $k), $k)",
+		"fuse<$T>(convert<f16>($f), $x, convert<f16>($f))", "least($x, $x)", "most($x, $x)", "least(most($x, $k), $k)",
 		"least(most($x, ($T)0), ($T)1)", "most(most($x, $x), $x)", "least(least($x, $x), $x)", "with_sign($x, $x)",
 		"root($x)", "scale($x, (i8)$i)", "__builtin_elementwise_floor($x)", "__builtin_elementwise_ceil($x)",
 		"__builtin_elementwise_trunc($x)", "__builtin_elementwise_rint($x)", "__builtin_elementwise_round($x)",
-		"$c ? $x : $x", "$i", "$i", "(u8)((u32)$i >> 16)", "$f", "$f", "from_bits<$T>($u)",
+		"$c ? $x : $x", "$i", "$i", "(u8)((u32)$i >> 16)", "convert<$T>($f)", "convert<$T>($f)", "from_bits<$T>($u)",
 	}
 	// updateForms change the variable @, and are indexed by whether it is a float.
 	updateForms = map[bool][]string{
@@ -107,7 +109,7 @@ func (g *generator) expand(form string, t scalar, depth int) string {
 	case 'c':
 		filling = g.condition(below)
 	case 'p':
-		filling = fmt.Sprintf("(vec<%s, 2>{%s, %s})", t.name, g.leaf(t), g.leaf(t))
+		filling = fmt.Sprintf("pair(%s, %s)", g.leaf(t), g.leaf(t))
 	}
 	return before + filling + g.expand(after[1:], t, depth)
 }

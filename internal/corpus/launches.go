@@ -148,8 +148,8 @@ func libmCases(r source) []Case {
 		launch("softmax", 2, 64, out[f32](4*90).within(Tolerance{ULPs: 6}), in(between[f32](r, 4*90, -8, 8)), val[i32](90)),
 		launch("activations", 2, 96, out[f32](192*2).within(Tolerance{ULPs: 4, Absolute: 0x1p-21}), in(between[f32](r, 192, -4, 4))),
 		launch("rope", 5, 32, inout(between[f32](r, 5*64, -1, 1)).within(Tolerance{Absolute: 0x1p-19}), val[f32](10000)),
-		launch("scatter_spheres", 1, 64, out[f64](64).within(Tolerance{Absolute: 0x1p-48}), in(between[f64](r, 64, 0.03, 0.3)), val(60.0), val(0.15)),
-		launch("scatter_cylinders", 1, 64, out[f64](64).within(Tolerance{Absolute: 0x1p-48}), in(between[f64](r, 64, 0.005, 0.6)), val(20.0), val(90.0)),
+		launch("scatter_spheres", 1, 64, out[f64](64).within(Tolerance{Absolute: 0x1p-52}), in(between[f64](r, 64, 0.03, 0.3)), val(60.0), val(0.15)),
+		launch("scatter_cylinders", 1, 64, out[f64](64).within(Tolerance{Absolute: 0x1p-52}), in(between[f64](r, 64, 0.005, 0.6)), val(20.0), val(90.0)),
 		launch("black_scholes", 2, 48, out[f64](96).within(Tolerance{Absolute: 0x1p-43}), in(between[f64](r, 96, 60, 127)), in(between[f64](r, 96, 0.1, 3)), val(100.0), val(0.03), val(0.25)),
 	}
 }

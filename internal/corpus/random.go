@@ -114,7 +114,7 @@ func (g *generator) declaration() {
 	t := g.anyType()
 	values := []string{g.expression(t, 1+g.r.IntN(3))}
 	if forms := pairForms[t.name]; forms != nil && g.r.IntN(3) == 0 {
-		pair := fmt.Sprintf("pair%d", len(g.variables))
+		pair := fmt.Sprintf("p%d", len(g.variables))
 		g.line(1, "vec<%s, 2> %s = %s;", t.name, pair, g.expand(pick(g.r, forms), t, 1))
 		values = []string{pair + ".x", pair + ".y"}
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/gokfd/gokfd/sim"
 )
 
-// OneGPU has a profile for each code object of an example's bundle, and one for FreeBSD.
-var OneGPU = []string{"gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201", "gfx1103-freebsd"}
+// OneGPU has a profile for each code object of an example's bundle, and those of FreeBSD.
+var OneGPU = []string{"gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201", "gfx1103-freebsd", "gfx1151-freebsd"}
 
 // Check runs an example on each simulated machine, and demands a last line that
 // has the summary and owns up to the simulator. It then runs it on the first
