@@ -24,6 +24,8 @@ type Device struct {
 	target loader.Target
 	pools  [3]pool // by kfd.MemoryKind
 	chores chores
+	// hostLink reads the topology once.
+	hostLink func() (topology.Link, error)
 
 	failure   atomic.Pointer[error] // sticky
 	lastPoll  atomic.Int64          // when a query last asked the kernel for faults
@@ -59,6 +61,7 @@ func openDevice(rt *Runtime, index int) (*Device, error) {
 		return nil, err
 	}
 	d := &Device{rt: rt, index: index, gpu: gpu, node: node, target: targetOf(node, rt.process.XNACK())}
+	d.hostLink = sync.OnceValues(gpu.HostLink)
 	for kind := range d.pools {
 		d.pools[kind].init(d, kfd.MemoryKind(kind))
 	}
@@ -167,6 +170,9 @@ func (d *Device) sync(ctx context.Context) error {
 // settle follows the host's seeing that work has finished.
 func (d *Device) settle() {
 	d.rt.epoch.Add(1)
+	if d.rt.serving.Load() {
+		d.rt.orderOutput()
+	}
 	d.chores.run()
 }
 

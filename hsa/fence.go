@@ -161,6 +161,7 @@ func (d *Device) await(ctx context.Context, stage string, e engine, s *signal.Si
 		return fmt.Errorf("%w %s", err, stall(0).State())
 	}
 	if p, ok := errors.AsType[*problem](err); ok {
+		rt.orderOutput() // a failed assertion has printed
 		return d.fail(p.err)
 	}
 	return err

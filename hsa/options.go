@@ -18,6 +18,7 @@ type config struct {
 	stallTimeout time.Duration
 	stackSize    int
 	output       hostcall.Output
+	writing      *sync.Mutex // held during each write to output
 	timeline     *timeline
 }
 
@@ -63,9 +64,17 @@ func configure(options []Option) (config, error) {
 	if c.stackSize <= 0 || c.stackSize > 1<<30 {
 		return c, invalid("a stack of %d bytes: it must be positive, and 1 GiB at most", c.stackSize)
 	}
-	mu := new(sync.Mutex)
-	c.output = hostcall.Output{Stdout: lockedWriter{mu, c.output.Stdout}, Stderr: lockedWriter{mu, c.output.Stderr}}
+	c.writing = new(sync.Mutex)
+	c.output = hostcall.Output{Stdout: lockedWriter{c.writing, c.output.Stdout}, Stderr: lockedWriter{c.writing, c.output.Stderr}}
 	return c, nil
+}
+
+// orderOutput orders the caller with the goroutines that print for kernels, so
+// that a writer can be read after a Sync. The GPU has already put them in order,
+// but only a lock says so to Go's memory model and race detector.
+func (c *config) orderOutput() {
+	c.writing.Lock()
+	defer c.writing.Unlock()
 }
 
 type lockedWriter struct {

@@ -45,7 +45,8 @@ type Runtime struct {
 	calls atomic.Int64 // under way, and so possibly touching mapped memory
 	// epoch rises whenever the host learns that work has finished, or loads
 	// code. A stream's next kernel must then acquire at system scope.
-	epoch atomic.Uint64
+	epoch   atomic.Uint64
+	serving atomic.Bool // some goroutine answers hostcalls
 
 	evicted context.Context // ends when Close begins
 	evict   context.CancelFunc

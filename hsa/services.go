@@ -21,6 +21,12 @@ func (s *Stream) provide(k *Kernel) error {
 	if k.scratchWave == 0 && k.info.Hidden&servedArguments == 0 {
 		return nil
 	}
+	if k.info.Hidden&(loader.HiddenHostcallBuffer|loader.HiddenPrintfBuffer) != 0 {
+		if err := d.needAtomics(); err != nil {
+			return err
+		}
+		d.rt.orderOutput()
+	}
 	if k.info.Hidden&loader.HiddenHeap != 0 && d.heap.Load() == 0 {
 		if err := d.makeHeap(); err != nil {
 			return err
@@ -44,6 +50,17 @@ func (s *Stream) provide(k *Kernel) error {
 		s.hidden.Heap = d.heap.Load()
 		return nil
 	})
+}
+
+// needAtomics refuses, as HIP does, a kernel that shares a buffer with the host
+// over a link without atomics.
+func (d *Device) needAtomics() error {
+	link, err := d.hostLink()
+	if err == nil && !link.Atomics() {
+		err = fmt.Errorf("%w: the kernel may call the host (printf, assert, malloc, or any code built with -O0), which takes PCIe atomics, and %v has none; "+
+			"remove those calls and compile with -O3", errors.ErrUnsupported, d)
+	}
+	return err
 }
 
 // makeHeap allocates the zeroed state of device malloc.
@@ -88,14 +105,6 @@ func (q *hwQueue) serveHostcalls() error {
 	if q.hostcalls != nil {
 		return nil
 	}
-	link, err := d.gpu.HostLink()
-	if err != nil {
-		return err
-	}
-	if !link.Atomics() {
-		return fmt.Errorf("%w: the kernel may call the host (printf, assert, malloc, or any code built with -O0), which takes PCIe atomics, and %v has none; "+
-			"compile with -O3, and with -mprintf-kind=buffered for printf", errors.ErrUnsupported, d)
-	}
 	// The device library never checks for a free packet: each wave needs its own.
 	waves := d.node.Properties.Int("simd_count") * d.node.Properties.Int("max_waves_per_simd")
 	memory, err := d.gpu.Alloc(int(hostcall.Size(waves)), kfd.Host)
@@ -121,6 +130,7 @@ func (q *hwQueue) serveHostcalls() error {
 		d.answerHostcalls(ctx, buffer, doorbell)
 	}()
 	q.hostcalls = server
+	d.rt.serving.Store(true)
 	return nil
 }
 
