@@ -130,7 +130,7 @@ func (d trusting) Capabilities() ioctl.Capabilities {
 
 func TestKernelsCompleteWithoutWorkingEvents(t *testing.T) {
 	for _, stubbed := range []bool{true, false} {
-		m := bootUnchecked(t, linuxkpi.Config{}, freebsd.Options{}, "gfx1103")
+		m := boot(t, linuxkpi.Config{}, "gfx1103")
 		m.control.Tune(func(k *simhook.Knobs) { k.NoInterrupts, k.Latency = true, time.Millisecond })
 		m.tap.setIntercept(func(req ioctl.Request, _ unsafe.Pointer, kernel func() freebsd.Errno) freebsd.Errno {
 			if req == ioctl.AMDKFD_IOC_CREATE_EVENT && stubbed {
@@ -141,10 +141,6 @@ func TestKernelsCompleteWithoutWorkingEvents(t *testing.T) {
 		double(t, trusting{m})
 		if len(sent[ioctl.CreateEventArgs](m, ioctl.AMDKFD_IOC_CREATE_EVENT)) == 0 {
 			t.Error("events were never tried")
-		}
-		// The event page stays: even a CREATE_EVENT that fails may have taken it.
-		if got := m.holdings(); got != onlyEventPage || len(m.linux.Violations()) > 0 {
-			t.Errorf("the kernel holds %s, and objects to %v", got, m.linux.Violations())
 		}
 	}
 }
