@@ -2,10 +2,15 @@ package hsa_test
 
 import (
 	"encoding/binary"
+	"errors"
+	"strings"
 	"testing"
 
+	"github.com/gokfd/gokfd/gputest"
 	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/internal/testenv"
 	"github.com/gokfd/gokfd/loader"
+	"github.com/gokfd/gokfd/sim"
 )
 
 // TestModuleKernels runs basics.hip as each set of compiler options built it.
@@ -179,4 +184,51 @@ func TestModuleDeepRecursion(t *testing.T) {
 		r := open(hsa.WithStackSize(8192)).load("basics.bundle")
 		r.equal([]uint32{150 * 151 / 2}, rigRun[uint32](r, "recurse", oneItem, 1, uint32(150)))
 	})
+}
+
+// The largest stack gives a wave 8387584 bytes, which is what ROCr allows.
+func TestModuleLargestStack(t *testing.T) {
+	for profile, largest := range map[string]int{"gfx90a": 131056, "gfx942": 131056, "gfx1034": 262112, "gfx1103": 262112} {
+		t.Run(profile, func(t *testing.T) {
+			r := newModuleRig(t, gputest.Simulate(t, profile, hsa.WithStackSize(largest))).load("basics-generic.bundle")
+			r.equal([]uint32{6}, rigRun[uint32](r, "recurse", oneItem, 1, uint32(3)))
+
+			// The constructor has a dynamic stack too.
+			r = newModuleRig(t, gputest.Simulate(t, profile, hsa.WithStackSize(largest+1)))
+			if _, err := r.dev.Load(testenv.Testdata(t, "module/basics-generic.bundle")); err == nil || !strings.Contains(err.Error(), "scratch") {
+				t.Errorf("with one byte more: %v", err)
+			}
+		})
+	}
+}
+
+// With a seed, the simulator fetches early, completes late and loses interrupts.
+func TestModuleUnderHostileTiming(t *testing.T) {
+	for i, profile := range moduleFamilies {
+		t.Run(profile, func(t *testing.T) {
+			d, err := sim.Config{Seed: uint64(i + 1)}.New(profile)
+			if err != nil {
+				t.Fatal(err)
+			}
+			var stdout moduleText
+			rt, err := hsa.Open(hsa.WithDriver(d), hsa.WithOutput(&stdout, nil))
+			if err != nil {
+				t.Fatal(err)
+			}
+			r := newModuleRig(t, rt)
+			for _, file := range []string{"print.bundle", "print-buffered.bundle"} {
+				r.load(file).launch("each", hsa.Cover(2, 2))
+				r.launch("each", oneItem)
+				r.ok(r.module.Free())
+				r.ok(r.stream.Sync(r.ctx))
+				r.equal("item 0\nitem 1\nitem 0\n", stdout.take())
+			}
+			r.load("basics.bundle")
+			checkScratchGrowth(r)
+			checkVariables(r)
+			checkLifetime(r)
+			r.ok(errors.Join(rt.Close(), d.Close()))
+			r.equal([]sim.Violation(nil), d.Violations())
+		})
+	}
 }

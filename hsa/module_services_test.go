@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/gokfd/gokfd/gputest"
@@ -15,26 +14,14 @@ import (
 	"github.com/gokfd/gokfd/kfd/ioctl"
 )
 
-// moduleText collects what kernels print.
-type moduleText struct {
-	mu   sync.Mutex
-	text []byte
-}
-
-func (m *moduleText) Write(p []byte) (int, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.text = append(m.text, p...)
-	return len(p), nil
-}
+// moduleText collects what kernels print. It has no lock: once a wait has
+// returned, a program may use its writers.
+type moduleText struct{ strings.Builder }
 
 // take returns the text so far, and forgets it.
 func (m *moduleText) take() string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	text := string(m.text)
-	m.text = nil
-	return text
+	defer m.Reset()
+	return m.String()
 }
 
 // onEachPrintf runs f with both kinds of printf.
@@ -89,7 +76,9 @@ func (r *moduleRig) trapped(kernel string, code int) {
 
 func TestModuleWithoutAtomics(t *testing.T) {
 	r := newModuleRig(t, gputest.Simulate(t, "gfx1030-noatomics"))
-	r.fails(r.stream.Launch(r.load("print.bundle").kernel("each"), oneItem), errors.ErrUnsupported, "PCIe atomics")
+	for _, file := range []string{"print.bundle", "print-buffered.bundle"} {
+		r.fails(r.stream.Launch(r.load(file).kernel("each"), oneItem), errors.ErrUnsupported, "PCIe atomics")
+	}
 }
 
 func TestModuleMalloc(t *testing.T) {

@@ -53,6 +53,7 @@ func TestBadInput(t *testing.T) {
 		{patch(code, 40, uint64(0)), format, "no section headers"},
 		{patch(code, firstLoad+40, uint64(1<<40)), large, "image"},
 		{patch(code, firstLoad+40, uint64(1<<20)), format, "overlaps"},
+		{patch(module([]string{"k"}, nil), 64+16, uint64(1<<30)), format, "data at address"},
 		{patch(code, firstLoad+48, uint64(3)), format, "alignment"},
 		{patch(code, descriptor+16, int64(-descriptor)), format, "entry point"},
 		{link(nil), format, "no AMDGPU metadata"},

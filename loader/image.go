@@ -58,6 +58,11 @@ func (c *CodeObject) readSegments(f *elfFile, segments []elfSegment) error {
 	if len(c.segments) == 0 {
 		return invalid("the code object has no loadable segment")
 	}
+	// A runtime stages DataSize bytes, so a small file must not make it large.
+	const maxGaps = 64 << 20
+	if c.DataSize > uint64(len(f.data))+maxGaps {
+		return invalid("a file of %d bytes has data at address %#x", len(f.data), c.DataSize)
+	}
 	return nil
 }
 
@@ -93,6 +98,9 @@ func (c *CodeObject) readRelocations(f *elfFile, sections []elfSection, symbols 
 			r := relocation{offset: le.Uint64(table), typ: le.Uint32(table[8:]), value: le.Uint64(table[16:])}
 			if r.typ == relNone {
 				continue
+			}
+			if c.segmentAt(r.offset, 1) == nil {
+				return invalid("the relocation at %#x lies outside the file's data", r.offset)
 			}
 			if err := r.resolve(symbols, le.Uint32(table[12:])); err != nil {
 				return err

@@ -123,6 +123,15 @@ func TestVersionsAndKinds(t *testing.T) {
 	}
 }
 
+func TestKernelThatIsNotExported(t *testing.T) {
+	code := vecadd.Code("gfx1100")
+	want := must(loader.Parse(code)).Kernels[0].DescriptorOffset
+	clear(section(code, ".dynsym"))
+	if got := must(loader.Parse(code)).Kernels[0].DescriptorOffset; got != want {
+		t.Errorf("the descriptor is at %#x, want %#x", got, want)
+	}
+}
+
 func TestSeveralNotes(t *testing.T) {
 	note := func(name string) []byte {
 		return must(msgp.AppendIntf(nil, object{"amdhsa.kernels": []any{object{
