@@ -80,15 +80,17 @@ func newCore(l *launch) *core {
 // runGroup runs a workgroup until it ends or each wave has had a time slice.
 func (c *core) runGroup(g *group) (state runState, err error) {
 	defer func() {
-		if r := recover(); r != nil {
-			a, ok := r.(abort)
-			if !ok {
-				panic(r)
+		switch r := recover().(type) {
+		case nil:
+		case abort:
+			if r.at.PC == 0 {
+				*r.at = c.location()
 			}
-			if a.at.PC == 0 {
-				*a.at = c.location()
-			}
-			state, err = stateEnded, a.err
+			state, err = stateEnded, r.err
+		case exception: // from setting a wave up, before it could trap
+			state, err = stateEnded, &HaltError{Location: c.location(), Cause: r.String()}
+		default:
+			panic(r)
 		}
 	}()
 	c.refresh()
@@ -97,7 +99,7 @@ func (c *core) runGroup(g *group) (state runState, err error) {
 		c.begin(g)
 	}
 	first := int((c.Seed + g.index) % uint64(len(g.waves)))
-	for budget := timeSlice * len(g.waves); budget > 0; {
+	for budget, idle := timeSlice*len(g.waves), stateSleeping; budget > 0; idle = stateReady {
 		ran, busy := false, false
 		for i := range g.waves {
 			w := &g.waves[(first+i)%len(g.waves)]
@@ -115,7 +117,7 @@ func (c *core) runGroup(g *group) (state runState, err error) {
 		case !ran:
 			violate(BarrierDeadlock, "every wave waits at a barrier that some have not signalled")
 		case !busy:
-			return stateSleeping, nil
+			return idle, nil // only a group that did nothing else counts as sleeping
 		}
 	}
 	return stateReady, nil

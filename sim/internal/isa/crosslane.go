@@ -120,6 +120,8 @@ func (c *core) compileCrossLane(in *asm.Inst) step {
 		}
 	case "v_swap_b32", "v_swap_b16", "v_swaprel_b32":
 		return c.compileSwap(in)
+	case "v_illegal":
+		panic(illegalInstruction)
 	case "v_mqsad_u32_u8":
 		return c.compileQuadSum(in)
 	}

@@ -94,13 +94,19 @@ func loadCode(t testing.TB, code []byte, target, kernel string) *rig {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return loadObject(t, objects[0], target, kernel)
+}
+
+func loadObject(t testing.TB, object *loader.CodeObject, target, kernel string) *rig {
+	t.Helper()
 	r := newRig(target)
-	if r.kernel, err = objects[0].Kernel(kernel); err != nil {
+	var err error
+	if r.kernel, err = object.Kernel(kernel); err != nil {
 		t.Fatal(err)
 	}
-	image := make([]byte, objects[0].ImageSize)
+	image := make([]byte, object.ImageSize)
 	base := share(r.mem, image)
-	if err := objects[0].WriteImage(image, base); err != nil {
+	if err := object.WriteImage(image, base); err != nil {
 		t.Fatal(err)
 	}
 	r.DescriptorAddr = base + r.kernel.DescriptorOffset

@@ -353,6 +353,9 @@ func TestScratchFields(t *testing.T) {
 		wantViolation(t, spoiled(func(r *rig) { r.Scratch.Resource[1] ^= 3 << 30 }), ScratchSetup)
 		wantViolation(t, spoiled(func(r *rig) { r.Scratch.TmpringSize = 32 | 1<<12 }), ScratchSetup)
 		wantViolation(t, spoiled(func(r *rig) { r.Scratch.TmpringSize -= 31 }), ScratchSetup)
+		if _, ok := errors.AsType[*HaltError](spoiled(func(r *rig) { r.Scratch.Base |= 1 << 60 })); !ok {
+			t.Error("a pool outside the address space did not halt the wave")
+		}
 		if _, ok := errors.AsType[*MemoryFault](spoiled(func(r *rig) { r.Scratch.TmpringSize++ })); !ok {
 			t.Error("a pool one wave too small did not fault")
 		}

@@ -127,9 +127,9 @@ func (s *scheduler) put(g *group, state runState, err error) time.Duration {
 		s.sleepy = 0
 		return 0
 	}
-	const patience = 32 // rounds before the first pause
-	if s.sleepy++; s.sleepy%s.made != 0 {
+	if s.sleepy++; s.sleepy < max(2*s.made, 64) {
 		return 0
 	}
-	return min(time.Duration(s.sleepy/s.made-patience)*10*time.Microsecond, time.Millisecond)
+	s.sleepy = 0
+	return 500 * time.Microsecond
 }

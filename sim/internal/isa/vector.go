@@ -98,6 +98,9 @@ func (c *core) compileVector(in *asm.Inst) step {
 	if run := c.compileCrossLane(in); run != nil {
 		return run
 	}
+	if strings.HasPrefix(in.Name, "v_cvt_scalef32_") {
+		return c.compileScaledConversion(in)
+	}
 	name := vectorSpellings.Replace(in.Name)
 	if run := c.compilePacked(in, name); run != nil {
 		return run
@@ -248,7 +251,7 @@ func (v *vectorInst) prepare(w *wave, exec uint64) uint64 {
 	if v.op.readsMask {
 		x.mask = v.maskIn.read(w)
 	}
-	x.exec = exec
+	x.exec, x.n = exec, bits.Len64(exec) // DPP may have disabled lanes
 	return exec
 }
 

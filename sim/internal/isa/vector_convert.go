@@ -40,10 +40,9 @@ func defineConversions() {
 		return insert(old, dataType{bits: 8}.truncate(math.RoundToEven(f32.number(a))), 8, uint8(n&3))
 	}), b32, f32, b32, b32)
 	define("v_cvt_pkaccum_u8_f32", vectorOps["v_cvt_pk_u8_f32"].kernel, b32, f32, b32, b32).updates = true
-	// Stochastic rounding adds random bits below the last that is kept.
 	for name, t := range map[string]dataType{"v_cvt_sr_f16_f32": f16, "v_cvt_sr_bf16_f32": bf16} {
 		define(name, onBits(func(_ *alu, a, random, _ uint64) uint64 {
-			return t.float.Round(perturb(a, random, t.float), fp.TowardZero)
+			return t.float.Round(t.float.Perturb(f32.number(a), uint32(random)), fp.TowardZero)
 		}), t, f32, b32)
 	}
 }
@@ -58,14 +57,6 @@ func (t dataType) normalize(a float64) float64 {
 func insert(old, x uint64, bits, n uint8) uint64 {
 	mask := uint64(1)<<bits - 1
 	return old&^(mask<<(bits*n)) | x&mask<<(bits*n)
-}
-
-// perturb adds the top bits of random to those of a single that f drops.
-func perturb(single, random uint64, f fp.Format) float64 {
-	if single&fp.Single.Inf() != fp.Single.Inf() {
-		single += random >> (32 - (fp.Single.Frac - f.Frac))
-	}
-	return fp.Single.Value(single)
 }
 
 // definePackingConversions defines those that put two results in one register.
@@ -116,7 +107,7 @@ func defineByteFloats(name string, f fp.Format) {
 		return x.roundToByte(f, f32.number(a), fp.NearestEven) | x.roundToByte(f, f32.number(b), fp.NearestEven)<<8
 	}), b16, f32, f32)
 	define("v_cvt_sr_"+name+"_f32", onBits(func(x *alu, a, random, old uint64) uint64 {
-		return insert(old, x.roundToByte(f, perturb(a, random, f), fp.TowardZero), 8, x.inst.OpSel>>2)
+		return insert(old, x.roundToByte(f, f.Perturb(f32.number(a), uint32(random)), fp.TowardZero), 8, x.inst.OpSel>>2)
 	}), b32, f32, b32, b32).updates = true
 	for other, g := range byteFormats {
 		define("v_dot4_f32_"+name+"_"+other, onBits(func(x *alu, a, b, c uint64) uint64 {

@@ -47,8 +47,11 @@ func defineLogic() {
 	define3("v_xor3_b32", func(x *alu) { x.each3(func(a, b, c uint32) uint32 { return a ^ b ^ c }) })
 	define3("v_and_or_b32", func(x *alu) { x.each3(func(a, b, c uint32) uint32 { return a&b | c }) })
 	define3("v_bfi_b32", func(x *alu) { x.each3(func(a, b, c uint32) uint32 { return a&b | c&^a }) })
-	define("v_prng_b32", func(x *alu) { x.each1(func(a uint32) uint32 { return a<<1 ^ a>>31*197 }) }, b32, b32)
+	define("v_prng_b32", func(x *alu) { x.each1(nextRandom) }, b32, b32)
 }
+
+// nextRandom steps the hardware's linear-feedback shift register.
+func nextRandom(a uint32) uint32 { return a<<1 ^ a>>31*197 }
 
 func define3(name string, k kernel) { define(name, k, b32, b32, b32, b32) }
 
@@ -77,8 +80,12 @@ func defineShifts() {
 	define3("v_lshl_add_u32", func(x *alu) { x.each3(func(a, n, c uint32) uint32 { return a<<(n&31) + c }) })
 	define3("v_add_lshl_u32", func(x *alu) { x.each3(func(a, b, n uint32) uint32 { return (a + b) << (n & 31) }) })
 	define3("v_lshl_or_b32", func(x *alu) { x.each3(func(a, n, c uint32) uint32 { return a<<(n&31) | c }) })
-	define3("v_alignbit_b32", func(x *alu) { x.each3(func(a, b, n uint32) uint32 { return uint32(join(b, a) >> (n & 31)) }) })
-	define3("v_alignbyte_b32", func(x *alu) { x.each3(func(a, b, n uint32) uint32 { return uint32(join(b, a) >> (n & 3 * 8)) }) })
+	define("v_alignbit_b32", func(x *alu) {
+		x.each3(func(a, b, n uint32) uint32 { return uint32(join(b, a) >> (n & 31)) })
+	}, b32, b32, b32, b16)
+	define("v_alignbyte_b32", func(x *alu) {
+		x.each3(func(a, b, n uint32) uint32 { return uint32(join(b, a) >> (n & 3 * 8)) })
+	}, b32, b32, b32, b16)
 	define("v_lshl_add_u64", func(x *alu) {
 		d, a, n, c := x.d, x.src[0], x.src[1].lo, x.src[2]
 		for i := range d.lo[:x.n] {

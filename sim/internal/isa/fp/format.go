@@ -123,5 +123,11 @@ func roundMagnitude(x float64, frac uint, bias int, r Rounding) uint64 {
 	return uint64(exp-1)<<frac + kept // the leading bit of kept completes the exponent
 }
 
+// Perturb moves x away from zero by random/2**32 of the format's spacing
+// there. Rounding the result toward zero is stochastic rounding.
+func (f Format) Perturb(x float64, random uint32) float64 {
+	return x + math.Copysign(math.Ldexp(float64(random), max(f.Exponent(x), 1)-f.Bias()-int(f.Frac)-32), x)
+}
+
 // Signalling reports whether x is a signalling NaN.
 func Signalling(x float64) bool { return x != x && math.Float64bits(x)&(1<<51) == 0 }

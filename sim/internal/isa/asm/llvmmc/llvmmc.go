@@ -1,32 +1,48 @@
-// Package llvmmc drives LLVM's disassembler, for the generator of the opcode
-// table and for the tests that hold the decoder to it.
+// Package llvmmc drives LLVM's assembler and disassembler, for the generator
+// of the opcode table and for the tests that hold the decoder to it.
 package llvmmc
 
 import (
-	"bytes"
+	"encoding/hex"
 	"fmt"
 	"os/exec"
 	"strings"
 )
 
-// A Line is one disassembled instruction.
+// A Line is one instruction. It is empty if LLVM rejects the input.
 type Line struct {
-	Text string // empty if LLVM rejects the bytes
-	Size int
+	Text string
+	Code []byte
 }
 
 // Disassemble returns the first instruction of each group of dwords.
 func Disassemble(program, target string, wave64 bool, groups [][]uint32) ([]Line, error) {
-	// An s_nop that no group holds marks the end of each one's output.
-	const markerBytes, markerText = "[0x5a 0x5a 0x80 0xbf]\n", "s_nop 0x5a5a"
-	var in bytes.Buffer
+	var in strings.Builder
 	for _, g := range groups {
 		in.WriteByte('[')
 		for _, w := range g {
 			fmt.Fprintf(&in, "%d %d %d %d ", byte(w), byte(w>>8), byte(w>>16), w>>24)
 		}
-		in.WriteString("]\n" + markerBytes)
+		in.WriteString("]\n" + markerBytes + "\n")
 	}
+	return run(program, "--disassemble", target, wave64, in.String(), len(groups))
+}
+
+// Assemble encodes each line, none of which may name a symbol.
+func Assemble(program, target string, wave64 bool, lines []string) ([]Line, error) {
+	var in strings.Builder
+	for _, line := range lines {
+		in.WriteString(line + "\n" + markerText + "\n")
+	}
+	return run(program, "--assemble", target, wave64, in.String(), len(lines))
+}
+
+// An s_nop that no input holds marks the end of each one's output.
+const markerBytes, markerText = "[0x5a 0x5a 0x80 0xbf]", "s_nop 0x5a5a"
+
+var punctuation = strings.NewReplacer("[", "", "]", "", ",", "", "0x", "", "\n", "")
+
+func run(program, action, target string, wave64 bool, input string, count int) ([]Line, error) {
 	features := "-mattr=+wavefrontsize32"
 	if wave64 {
 		features = "-mattr=+wavefrontsize64"
@@ -34,24 +50,25 @@ func Disassemble(program, target string, wave64 bool, groups [][]uint32) ([]Line
 	if strings.HasPrefix(target, "gfx12") {
 		features += ",+real-true16" // name the halves of registers, as for gfx11
 	}
-	cmd := exec.Command(program, "-triple=amdgcn-amd-amdhsa", "-mcpu="+target, features, "--disassemble", "-show-encoding")
-	cmd.Stdin = &in
-	out, err := cmd.Output() // it exits with 1 if it rejects any group
+	cmd := exec.Command(program, "-triple=amdgcn-amd-amdhsa", "-mcpu="+target, features, action, "-show-encoding")
+	cmd.Stdin = strings.NewReader(input)
+	out, err := cmd.Output() // it exits with 1 if it rejects any input
 
-	lines := make([]Line, 1, len(groups)+1)
+	lines := make([]Line, 1, count+1)
 	for s := range strings.Lines(string(out)) {
 		text, encoding, ok := strings.Cut(s, "; encoding: ")
 		text = strings.TrimSpace(text)
 		if last := &lines[len(lines)-1]; text == markerText {
 			lines = append(lines, Line{})
 		} else if ok && last.Text == "" {
-			*last = Line{text, strings.Count(encoding, ",") + 1}
+			last.Text = text
+			last.Code, _ = hex.DecodeString(punctuation.Replace(encoding)) // without symbols, only digits
 		}
 	}
-	if len(lines) != len(groups)+1 {
-		return nil, fmt.Errorf("%s answered %d of %d instructions for %s: %w", program, len(lines)-1, len(groups), target, err)
+	if len(lines) != count+1 {
+		return nil, fmt.Errorf("%s answered %d of %d instructions for %s: %w", program, len(lines)-1, count, target, err)
 	}
-	return lines[:len(groups)], nil
+	return lines[:count], nil
 }
 
 // Mnemonic strips the suffixes that only name an encoding.

@@ -26,11 +26,7 @@ func (f Byte) Value(b uint8) float64 {
 	case f.Format == E5M2:
 		return E5M2.Value(uint64(b))
 	}
-	exp, significand := int(magnitude>>f.Frac), magnitude&(1<<f.Frac-1)
-	if exp > 0 {
-		significand |= 1 << f.Frac
-	}
-	return math.Copysign(math.Ldexp(float64(significand), max(exp, 1)-bias-int(f.Frac)), float64(int8(b)))
+	return math.Copysign(magnitudeValue(uint64(magnitude), f.Frac, bias), float64(int8(b)))
 }
 
 // Round returns the pattern for x. What overflows becomes an infinity, or NaN
@@ -56,4 +52,33 @@ func (f Byte) Round(x float64, r Rounding, saturate bool) uint8 {
 		return 0
 	}
 	return sign | uint8(magnitude)
+}
+
+// A Finite is a format of under 8 bits, in which every pattern is a number.
+type Finite struct{ Format }
+
+// The Open Compute Project's microscaling formats: "fp4", "fp6" and "bf6".
+var (
+	E2M1 = Finite{Format{2, 1}}
+	E2M3 = Finite{Format{2, 3}}
+	E3M2 = Finite{Format{3, 2}}
+)
+
+// Value returns the number that bits stands for.
+func (f Finite) Value(bits uint64) float64 {
+	return math.Copysign(magnitudeValue(bits&(f.Sign()-1), f.Frac, f.Bias()), 0.5-float64(bits&f.Sign()))
+}
+
+// Round returns the pattern for x. What overflows, and NaN, saturates.
+func (f Finite) Round(x float64, r Rounding) uint64 {
+	return math.Float64bits(x)>>63*f.Sign() | min(roundMagnitude(x, f.Frac, f.Bias(), r), f.Sign()-1)
+}
+
+// magnitudeValue is the inverse of roundMagnitude.
+func magnitudeValue(magnitude uint64, frac uint, bias int) float64 {
+	exp, significand := int(magnitude>>frac), magnitude&(1<<frac-1)
+	if exp > 0 {
+		significand |= 1 << frac
+	}
+	return math.Ldexp(float64(significand), max(exp, 1)-bias-int(frac))
 }

@@ -1,0 +1,158 @@
+//go:build oracle
+
+package asm
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/gokfd/gokfd/internal/corpus"
+	"github.com/gokfd/gokfd/internal/testenv"
+	"github.com/gokfd/gokfd/sim/internal/isa/asm/llvmmc"
+)
+
+const nop = 0xbf800000
+
+// compareWithLLVM returns how many of the instructions it compared. If lenient,
+// it leaves out those that are notCompute or that LLVM's assembler would not write.
+func compareWithLLVM(t *testing.T, set *Set, wave64 bool, groups [][]uint32, lenient bool) (compared int) {
+	program := testenv.Program(t, "llvm-mc-22")
+	lines, err := llvmmc.Disassemble(program, set.Name, wave64, groups)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var again []llvmmc.Line
+	if lenient {
+		texts := make([]string, len(lines))
+		for i, line := range lines {
+			if !notCompute.MatchString(line.Text) {
+				texts[i] = line.Text
+			}
+		}
+		if again, err = llvmmc.Assemble(program, set.Name, wave64, texts); err != nil {
+			t.Fatal(err)
+		}
+	}
+	failures := 0
+	for i, line := range lines {
+		code, _ := binary.Append(nil, binary.LittleEndian, groups[i])
+		if lenient && (again[i].Code == nil || !bytes.HasPrefix(code, again[i].Code)) {
+			continue
+		}
+		compared++
+		if line.Text == "" {
+			t.Errorf("LLVM rejects %08x", groups[i])
+		} else if d := disagreement(set, wave64, groups[i], line); d != "" {
+			t.Error(d)
+			failures++
+		}
+		if failures == 20 {
+			t.FailNow()
+		}
+	}
+	return compared
+}
+
+// instructions returns the distinct instructions of a code object's functions,
+// each followed by padding, so that LLVM judges its length too.
+func instructions(t *testing.T, set *Set, wave64 bool, object []byte) (groups [][]uint32) {
+	f, err := elf.NewFile(bytes.NewReader(object))
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, err := f.Section(".text").Data()
+	if err != nil {
+		t.Fatal(err)
+	}
+	seen := map[string]bool{}
+	for len(text) > 0 {
+		if binary.LittleEndian.Uint32(text) == 0 && bytes.HasPrefix(text, make([]byte, 8)) { // padding
+			text = bytes.TrimLeft(text, "\x00")
+			text = text[len(text)%4:]
+			continue
+		}
+		in, err := set.Decode(text, wave64)
+		if err != nil {
+			t.Fatalf("% x: %v", text[:4], err)
+		}
+		if key := string(text[:in.Size]); !seen[key] {
+			seen[key] = true
+			words := make([]uint32, in.Size/4)
+			if _, err := binary.Decode(text, binary.LittleEndian, words); err != nil {
+				t.Fatal(err)
+			}
+			groups = append(groups, append(words, nop, nop))
+		}
+		text = text[in.Size:]
+	}
+	return groups
+}
+
+func TestOracleCorpusDecodesAsInLLVM(t *testing.T) {
+	testenv.Tool(t, "rocm")
+	dir := filepath.Join(testenv.Root(t), "testdata", "corpus")
+	program, err := corpus.Load(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	tools, err := corpus.NewToolchain(t.Context(), dir, testenv.ToolsDir())
+	if err != nil {
+		testenv.Missing(t, "%v", err)
+	}
+	for _, b := range corpus.Matrix() {
+		t.Run(b.String(), func(t *testing.T) {
+			t.Parallel()
+			object, err := tools.Compile(t.Context(), program, b)
+			if err != nil {
+				t.Fatal(err)
+			}
+			set, _ := ForTarget(b.Target)
+			groups := instructions(t, set, b.Wave() == 64, object)
+			t.Logf("%d distinct instructions agree", compareWithLLVM(t, set, b.Wave() == 64, groups, false))
+		})
+	}
+}
+
+// crashesLLVM matches opcodes on which llvm-mc 22 dies if an operand is of the wrong kind.
+var crashesLLVM = regexp.MustCompile(`accvgpr|s_barrier|s_get_barrier|mfma|wmma`)
+
+// Every opcode is tried with a quarter of its bits flipped in turn, which moves
+// every register, sets every modifier, and reaches constants and extensions.
+func TestOracleEveryOpcodeDecodesAsInLLVM(t *testing.T) {
+	for _, set := range Sets {
+		t.Run(set.Name, func(t *testing.T) {
+			t.Parallel()
+			var groups [][]uint32
+			for n, w := range set.Samples() {
+				l := Find(set.layouts, w[0])
+				w[l.Dwords] = 0x06061234 // a literal, or the fields of SDWA
+				groups = append(groups, slices.Clone(w[:MaxSize/4]))
+				if crashesLLVM.MatchString(set.opcodes[opcodeKey{l.Encoding, int(l.Op.get(&w))}].name) {
+					continue
+				}
+				for bit := n % 4; bit < 32*l.Dwords; bit += 4 {
+					flipped := w
+					flipped[bit/32] ^= 1 << (bit % 32)
+					if Find(set.layouts, flipped[0]) == l && l.Op.get(&flipped) == l.Op.get(&w) {
+						groups = append(groups, flipped[:MaxSize/4])
+					}
+				}
+				for _, code := range []uint32{VCC, M0, IntLast, FloatFirst + 2, Literal, codeSDWA, codeDPP16, codeDPP8} {
+					special := w
+					if l.Args[Src0].Set(&special, code); code == codeDPP16 {
+						special[l.Dwords] = 0xa5090134 + uint32(n%15)<<8
+					}
+					if special != w && (set.Family != CDNA || l.Dwords == 1 || code != Literal) { // which also crashes LLVM
+						groups = append(groups, special[:MaxSize/4])
+					}
+				}
+			}
+			t.Logf("%d encodings agree", compareWithLLVM(t, set, set.Family == CDNA, groups, true))
+		})
+	}
+}

@@ -1,0 +1,214 @@
+package isa
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"maps"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/gokfd/gokfd/internal/testenv"
+	"github.com/gokfd/gokfd/sim/internal/isa/asm"
+	"github.com/gokfd/gokfd/sim/internal/isa/asm/llvmmc"
+)
+
+//go:generate go test . -update
+
+var rewrite = flag.Bool("update", false, "have llvm-mc-22 write "+encodingsFile+" again")
+
+// encodingsFile has a line for each instruction that the tests assemble, so
+// that they need no LLVM: target, source, bytes, and LLVM's own spelling.
+const encodingsFile = "../../../testdata/isa/encodings.txt"
+
+var encodings = map[string]string{}
+
+func TestMain(m *testing.M) {
+	if flag.Parse(); !*rewrite {
+		text, err := os.ReadFile(encodingsFile)
+		if err != nil {
+			log.Fatal(err)
+		}
+		for line := range strings.Lines(string(text)) {
+			f := strings.Split(strings.TrimSpace(line), "\t")
+			encodings[f[0]+"\t"+f[1]] = f[2] + "\t" + f[3]
+		}
+	}
+	if status := m.Run(); !*rewrite {
+		os.Exit(status)
+	}
+	var text []byte
+	for _, key := range slices.Sorted(maps.Keys(encodings)) {
+		text = fmt.Appendf(text, "%s\t%s\n", key, encodings[key])
+	}
+	if err := os.WriteFile(encodingsFile, text, 0o666); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// assemble encodes instructions separated by semicolons.
+func assemble(t testing.TB, target, source string) (code []byte) {
+	t.Helper()
+	lines := strings.Split(source, "; ")
+	if *rewrite {
+		processor, _, wide := strings.Cut(target, "/")
+		encoded, err := llvmmc.Assemble(testenv.Program(t, "llvm-mc-22"), processor, wide || processor[3] == '9', lines)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, e := range encoded {
+			if e.Code != nil {
+				encodings[target+"\t"+lines[i]] = fmt.Sprintf("%x\t%s", e.Code, e.Text)
+			}
+		}
+	}
+	for _, line := range lines {
+		digits, _, ok := strings.Cut(encodings[target+"\t"+line], "\t")
+		b, err := hex.DecodeString(digits)
+		if !ok || err != nil {
+			t.Fatalf("no encoding of %q for %s: it is invalid, or needs go test -update", line, target)
+		}
+		code = append(code, b...)
+	}
+	return code
+}
+
+// A bench is one workgroup about to run some code, with its state in reach.
+type bench struct {
+	*rig
+	core  *core
+	group *group
+	data  []byte
+}
+
+func newBench(t testing.TB, target string, code []byte, waves uint16) *bench {
+	processor, _, wide := strings.Cut(target, "/")
+	b := &bench{rig: newRig(processor), group: new(group), data: make([]byte, 4096)}
+	for i := range b.data {
+		b.data[i] = byte(i)
+	}
+	lanes := uint16(64)
+	le := binary.LittleEndian
+	le.PutUint32(b.Descriptor[44:], 31)                      // 128 registers before a0
+	le.PutUint32(b.Descriptor[48:], 31|0xf0<<12|1<<21|1<<23) // registers; the default float mode
+	le.PutUint32(b.Descriptor[52:], 2<<1)                    // two user registers,
+	le.PutUint32(b.Descriptor[56:], inputKernarg)            // for the data's address
+	if !wide && processor[3] != '9' {
+		lanes = 32
+		b.Descriptor[57] |= 4
+	}
+	b.DescriptorAddr, b.KernargAddr = share(b.mem, code), share(b.mem, b.data)
+	b.Grid, b.Workgroup, b.GroupSize = [3]uint32{uint32(waves * lanes), 1, 1}, [3]uint16{waves * lanes, 1, 1}, 1024
+	b.giveScratch(64)
+	l, err := newLaunch(&b.Dispatch)
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.core = newCore(l)
+	b.core.begin(b.group)
+	return b
+}
+
+func snippet(t testing.TB, target, source string) *bench {
+	t.Helper()
+	return newBench(t, target, assemble(t, target, source+"; s_endpgm"), 1)
+}
+
+func (b *bench) wave() *wave { return &b.group.waves[0] }
+
+var errEndless = errors.New("still running")
+
+// finish runs the workgroup for a time slice, which is plenty.
+func (b *bench) finish() error {
+	state, err := b.core.runGroup(b.group)
+	if state != stateEnded {
+		return errEndless
+	}
+	return err
+}
+
+// place returns the dwords that a name in instructions.txt stands for.
+func (b *bench) place(name string) []uint32 {
+	w := b.wave()
+	file, index, indexed := strings.Cut(strings.TrimSuffix(name, "]"), "[")
+	at, _ := strconv.Atoi(index)
+	reg, _ := strconv.Atoi(file[1:])
+	dword := func(bytes []byte) []uint32 { return []uint32{binary.LittleEndian.Uint32(bytes[at:])} }
+	switch {
+	case file == "mem":
+		return dword(b.data)
+	case file == "lds":
+		return dword(b.group.lds)
+	case file == "scc":
+		return []uint32{bit(w.scc)}
+	case file == "mode":
+		return w.hwreg[regMode:][:1]
+	case file == "m0":
+		return w.s[asm.M0:][:1]
+	case file == "vcc":
+		return w.s[asm.VCC:][:w.lanes/32]
+	case file == "exec":
+		return w.s[asm.Exec:][:w.lanes/32]
+	case file[0] == 's':
+		return w.s[reg:][:1]
+	case indexed:
+		return w.v[reg][at:][:1]
+	}
+	return w.v[reg][:w.lanes]
+}
+
+// eachSetting calls f with the place of each NAME=VALUE, and what it should hold.
+func (b *bench) eachSetting(t *testing.T, settings string, f func(name string, place, value []uint32)) {
+	for setting := range strings.FieldsSeq(settings) {
+		name, text, _ := strings.Cut(setting, "=")
+		n, err := strconv.ParseInt(text, 0, 64)
+		if strings.Contains(text, ".") {
+			var x float64
+			x, err = strconv.ParseFloat(text, 32)
+			n = int64(math.Float32bits(float32(x)))
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		place := b.place(name)
+		value := slices.Repeat([]uint32{uint32(n)}, len(place))
+		if len(value) == 2 { // a lane mask
+			value[1] = uint32(n >> 32)
+		}
+		f(name, place, value)
+	}
+}
+
+func TestInstructions(t *testing.T) {
+	for line := range strings.Lines(string(testenv.Testdata(t, "isa/instructions.txt"))) {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		targets, rest, _ := strings.Cut(line, ":")
+		parts := strings.Split(rest, " | ")
+		for target := range strings.FieldsSeq(targets) {
+			b := snippet(t, target, parts[1])
+			b.eachSetting(t, parts[0], func(name string, place, value []uint32) {
+				if copy(place, value); name == "scc" {
+					b.wave().scc = value[0] != 0
+				}
+			})
+			if err := b.finish(); err != nil {
+				t.Errorf("%s: %s: %v", target, parts[1], err)
+				continue
+			}
+			b.eachSetting(t, parts[2], func(name string, got, want []uint32) {
+				if !slices.Equal(got, want) {
+					t.Errorf("%s: %s: %s = %#x, want %#x", target, parts[1], name, slices.Compact(slices.Clone(got)), want[0])
+				}
+			})
+		}
+	}
+}

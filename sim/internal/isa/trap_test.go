@@ -1,0 +1,134 @@
+package isa
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gokfd/gokfd/internal/devicecode"
+	"github.com/gokfd/gokfd/sim/internal/isa/asm"
+)
+
+// troubles returns programs that enter the trap handler, by their cause.
+func troubles(t *testing.T, target string) map[string][]byte {
+	return map[string][]byte{
+		"s_trap 2":            assemble(t, target, "s_trap 2; s_endpgm"),
+		"s_trap 7":            assemble(t, target, "s_trap 7; s_endpgm"),
+		"illegal instruction": {0xff, 0xff, 0xff, 0xff},
+		"aperture violation":  assemble(t, target, "s_mov_b32 s1, 0x12345678; s_load_dword s2, s[0:1], 0x0; s_endpgm"),
+	}
+}
+
+func TestWithNoTrapHandler(t *testing.T) {
+	eachTarget(t, func(t *testing.T, target string) {
+		for cause, code := range troubles(t, target) {
+			err := newBench(t, target, code, 1).finish()
+			if strings.HasPrefix(cause, "s_trap") {
+				if err != nil {
+					t.Errorf("%s was not stepped over: %v", cause, err)
+				}
+			} else if h, ok := errors.AsType[*HaltError](err); !ok || h.Cause != cause || h.Reported {
+				t.Errorf("got %v, want a silent halt after an %s", err, cause)
+			}
+		}
+	})
+}
+
+func (b *bench) installHandler() (interrupts *[]uint32) {
+	interrupts = new([]uint32)
+	b.TBA, b.DoorbellID = share(b.mem, devicecode.TrapHandler(b.Target)), 0x2a5
+	b.Interrupt = func(m0 uint32) { *interrupts = append(*interrupts, m0) }
+	return interrupts
+}
+
+func TestTrapHandlerReportsAndHalts(t *testing.T) {
+	// KFD's EC_QUEUE_WAVE_* codes.
+	codes := map[string]int{"s_trap 2": 1, "s_trap 7": 2, "illegal instruction": 4, "aperture violation": 6}
+	eachTarget(t, func(t *testing.T, target string) {
+		for cause, code := range troubles(t, target) {
+			b := newBench(t, target, code, 1)
+			interrupts := b.installHandler()
+			err := b.finish()
+			if h, ok := errors.AsType[*HaltError](err); !ok || h.Cause != cause || !h.Reported || h.PC-b.DescriptorAddr > 8 {
+				t.Errorf("got %v, want a reported halt at the %s", err, cause)
+			}
+			if want := []uint32{0x2a5 | 1<<(9+codes[cause])}; !slices.Equal(*interrupts, want) {
+				t.Errorf("%s: interrupts %#x, want %#x", cause, *interrupts, want)
+			}
+		}
+	})
+}
+
+func TestDebugTrapKeepsState(t *testing.T) {
+	eachTarget(t, func(t *testing.T, target string) {
+		for _, scc := range []bool{false, true} {
+			b := snippet(t, target, "s_trap 3; s_cselect_b32 s2, 1, 0")
+			interrupts, w := b.installHandler(), b.wave()
+			w.scc = scc
+			if err := b.finish(); err != nil || w.s[2] != bit(scc) || len(*interrupts) > 0 {
+				t.Errorf("SCC %v came back as %d, with error %v and interrupts %x", scc, w.s[2], err, *interrupts)
+			}
+		}
+	})
+}
+
+func TestMissingInstructionIsNamed(t *testing.T) {
+	for target, line := range map[string]string{
+		"gfx942":  "v_mfma_f32_16x16x4_f32 v[0:3], v4, v5, v[0:3]",
+		"gfx1030": "buffer_load_format_x v1, off, s[0:3], 0",
+		"gfx1100": "v_wmma_f32_16x16x16_f16 v[0:7], v[8:15], v[16:23], v[0:7]",
+		"gfx1201": "image_load v0, v0, s[0:7] dmask:0x1 dim:SQ_RSRC_IMG_1D",
+	} {
+		// The store before it happens, and the copy that is jumped over does no harm.
+		b := snippet(t, target, "s_cbranch_execnz 3; "+line+"; s_nop 0; s_nop 0; s_mov_b32 s2, 5; "+line)
+		err := b.finish()
+		name, _, _ := strings.Cut(line, " ")
+		if _, ok := errors.AsType[*UnimplementedError](err); !ok || !strings.Contains(err.Error(), name) || b.wave().s[2] != 5 {
+			t.Errorf("%s: got %v with s2 = %d, want an error that names the second %s", target, err, b.wave().s[2], name)
+		}
+	}
+}
+
+func TestRunningOffTheCodeFaults(t *testing.T) {
+	b := newBench(t, "gfx1100", assemble(t, "gfx1100", "s_nop 0"), 1)
+	if f, ok := errors.AsType[*MemoryFault](b.finish()); !ok || f.Access != Fetch || f.Addr != b.DescriptorAddr+4 {
+		t.Errorf("got %v, want a fault on fetching the second instruction", f)
+	}
+}
+
+func TestBarriers(t *testing.T) {
+	// The first wave ends at once; the others must not wait for it.
+	const firstEnds = "v_readfirstlane_b32 s2, v0; s_cmp_eq_u32 s2, 0; s_cbranch_scc0 1; s_endpgm; "
+	for target, barrier := range map[string]string{"gfx90a": "s_barrier", "gfx1201": "s_barrier_signal -1; s_barrier_wait -1"} {
+		code := assemble(t, target, firstEnds+"v_mov_b32 v1, 0; v_mov_b32 v2, 1; ds_add_u32 v1, v2; "+barrier+"; ds_read_b32 v3, v1; s_endpgm")
+		b := newBench(t, target, code, 4)
+		clear(b.group.lds)
+		if err := b.finish(); err != nil {
+			t.Fatal(err)
+		}
+		for _, w := range b.group.waves[1:] {
+			if w.v[3][0] != uint32(3*w.lanes) {
+				t.Errorf("%s: wave %d passed the barrier when %d work-items had reached it", target, w.number, w.v[3][0])
+			}
+		}
+	}
+	wantViolation(t, newBench(t, "gfx1201", assemble(t, "gfx1201", "s_barrier_wait -1"), 2).finish(), BarrierDeadlock)
+}
+
+func TestUndefinedRegistersHoldGarbage(t *testing.T) {
+	eachTarget(t, func(t *testing.T, target string) {
+		b := newBench(t, target, nil, 1)
+		b.Descriptor[52] = 15 << 1 // padding after the two user registers that are enabled
+		l, err := newLaunch(&b.Dispatch)
+		if err != nil {
+			t.Fatal(err)
+		}
+		newCore(l).begin(b.group)
+		w := b.wave()
+		undefined := slices.Concat(w.s[2:asm.FlatScratch], w.s[asm.VCC:asm.TTMP0], w.s[asm.M0:asm.Null], w.v[1][:], w.v[len(w.v)-1][:])
+		if slices.Sort(undefined); undefined[0] == 0 || len(slices.Compact(slices.Clone(undefined))) < len(undefined)/2 {
+			t.Errorf("undefined registers hold %x", undefined)
+		}
+	})
+}
