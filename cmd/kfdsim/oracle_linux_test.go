@@ -16,6 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/gokfd/gokfd/hiprtc"
 	"github.com/gokfd/gokfd/internal/rocmtest"
 	"github.com/gokfd/gokfd/internal/testenv"
 	"github.com/gokfd/gokfd/kfd/topology"
@@ -121,6 +122,28 @@ func TestOracleFaults(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// TestOraclePrintf has HIP's host thread and twenty waves share a lock-free
+// list, in the kind of memory that kfdsim asks ROCr for.
+func TestOraclePrintf(t *testing.T) {
+	const source = `extern "C" __global__ void count() { printf("%04d\n", int(blockIdx.x * blockDim.x + threadIdx.x)); }`
+	compiler := must(hiprtc.OpenLibrary(testenv.Tool(t, "rocm/lib/libhiprtc.so")))
+	compiler.CacheDir = t.TempDir()
+	code := filepath.Join(t.TempDir(), "count.hsaco")
+	check(os.WriteFile(code, must(compiler.Compile(hiprtc.Program{Source: source, Target: "gfx1100"})).Code, 0o600))
+	out := rocmtest.New(t).Run(t, rocmtest.Command{
+		Args:  []string{rocmtest.Build(t, "testdata/rocm/interpreter.c")},
+		Env:   []string{"HSA_USERPTR_FOR_PAGED_MEM=0"},
+		Stdin: fmt.Appendf(nil, "open 0 %s\nlaunch 0 count 20 1 1 64 1 1 0\nsync 0\n", code),
+	})
+	var want []string
+	for i := range 20 * 64 {
+		want = append(want, fmt.Sprintf("%04d", i))
+	}
+	if diff := cmp.Diff(want, slices.Sorted(strings.FieldsSeq(string(out)))); diff != "" {
+		t.Errorf("lines (-want +got):\n%s", diff)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -105,16 +104,13 @@ func killOrphans(command int) {
 	}
 }
 
-// children lists this process's children, whose pids cannot be reused before
-// it has collected them.
+// children lists the children of the first thread, to which Linux gives orphans.
+// Their pids cannot be reused before this process has collected them.
 func children() (pids []int) {
-	lists, _ := filepath.Glob("/proc/self/task/*/children") // the pattern is valid
-	for _, list := range lists {
-		text, _ := os.ReadFile(list) // the thread may have ended
-		for field := range strings.FieldsSeq(string(text)) {
-			if pid, err := strconv.Atoi(field); err == nil {
-				pids = append(pids, pid)
-			}
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/self/task/%d/children", os.Getpid())) // a kernel may lack it
+	for field := range strings.FieldsSeq(string(text)) {
+		if pid, err := strconv.Atoi(field); err == nil {
+			pids = append(pids, pid)
 		}
 	}
 	return pids

@@ -34,10 +34,11 @@ func Profile(target string) (profile string, ok bool) {
 
 // Env returns this process's environment, less what would steer a GPU runtime,
 // and with what makes programs use the ROCm that scripts/install-tools installs.
+// It also brings back the one default of ROCr's that kfdsim would change.
 func Env(t testing.TB) []string {
 	t.Helper()
 	rocm := testenv.Tool(t, "rocm")
-	return append(cleanEnv(), "ROCM_PATH="+rocm, "LD_LIBRARY_PATH="+filepath.Join(rocm, "lib"))
+	return append(cleanEnv(), "ROCM_PATH="+rocm, "LD_LIBRARY_PATH="+filepath.Join(rocm, "lib"), "HSA_USERPTR_FOR_PAGED_MEM=1")
 }
 
 func cleanEnv() []string {

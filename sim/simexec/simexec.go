@@ -6,6 +6,7 @@ package simexec
 import (
 	"errors"
 	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/gokfd/gokfd/kfd/topology"
@@ -36,8 +37,12 @@ type Config struct {
 type Session struct{ s *supervisor.Supervisor }
 
 // Start is cmd.Start on a new machine, which the command's descendants share.
-// It adds KFDSIM, a list of the GPUs, to the command's environment. Where the
-// system cannot do it, the error matches [errors.ErrUnsupported].
+// Where the system cannot do it, the error matches [errors.ErrUnsupported].
+//
+// The command's environment gains KFDSIM, a list of the GPUs, and, unless it
+// has that variable, HSA_USERPTR_FOR_PAGED_MEM=0. ROCr then allocates host
+// memory that the simulator can map. On any other, a kernel's atomics do not
+// exclude the CPU's, and HIP loses printf output.
 func (c Config) Start(cmd *exec.Cmd) (*Session, error) {
 	desc, err := c.describe()
 	if err != nil {
@@ -55,7 +60,8 @@ func (c Config) Start(cmd *exec.Cmd) (*Session, error) {
 	if name == "" {
 		name = "none"
 	}
-	cmd.Env = append(cmd.Environ(), "KFDSIM="+name)
+	// Of two values of a variable, the last counts.
+	cmd.Env = slices.Concat([]string{"HSA_USERPTR_FOR_PAGED_MEM=0"}, cmd.Environ(), []string{"KFDSIM=" + name})
 	s, err := supervisor.Start(cfg, cmd)
 	if err != nil {
 		return nil, err
