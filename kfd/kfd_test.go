@@ -111,7 +111,10 @@ func TestEventPageTakenByAFailedCall(t *testing.T) {
 	kfdFD, err := m.Open(ioctl.KFDPath)
 	simtest.Must(t, err)
 	_, g := open(t, intercepted{m, func(req ioctl.Request, arg unsafe.Pointer, pass func() error) error {
-		if args := (*ioctl.CreateEventArgs)(arg); req == ioctl.AMDKFD_IOC_CREATE_EVENT && args.EventPageOffset != 0 && !failed {
+		if req != ioctl.AMDKFD_IOC_CREATE_EVENT {
+			return pass()
+		}
+		if args := (*ioctl.CreateEventArgs)(arg); args.EventPageOffset != 0 && !failed {
 			failed = true
 			_ = pass()
 			simtest.Must(t, ioctl.Call(m, kfdFD, ioctl.AMDKFD_IOC_DESTROY_EVENT, &ioctl.DestroyEventArgs{EventID: args.EventID}))

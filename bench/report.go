@@ -1,0 +1,200 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+
+	"github.com/gokfd/gokfd/kfd/ioctl"
+)
+
+// A table is written a row at a time, as Markdown.
+type table struct {
+	w       io.Writer
+	counted bool // the device counts ioctls
+}
+
+// A target bounds the ratio of gokfd's figure to a peer's.
+type target struct {
+	peer int // an index into the row's series; 0 bounds gokfd's own figure
+	most float64
+	text string
+}
+
+// A figure is something that a sample holds, with the way to print it.
+type figure struct {
+	of     func(sample) float64
+	format func(float64) string
+}
+
+var (
+	duration    = figure{nanoseconds, formatDuration}
+	ioctlCount  = figure{func(s sample) float64 { return s.ioctls }, formatCount}
+	allocations = figure{func(s sample) float64 { return s.allocations }, formatCount}
+	resident    = figure{func(s sample) float64 { return s.residentBytes }, formatMiB}
+	fileSize    = figure{func(s sample) float64 { return s.fileBytes }, formatMiB}
+)
+
+func formatCount(n float64) string { return strconv.FormatFloat(n, 'g', 3, 64) }
+func formatMiB(n float64) string   { return fmt.Sprintf("%.1f MiB", n/(1<<20)) }
+
+func formatDuration(ns float64) string {
+	switch {
+	case ns >= 999500:
+		return formatCount(ns/1e6) + " ms"
+	case ns >= 999.5:
+		return formatCount(ns/1e3) + " µs"
+	}
+	return formatCount(ns) + " ns"
+}
+
+// row prints gokfd's series and its peers', of which there may be two.
+func (t table) row(name string, f figure, results []series, targets ...target) {
+	fmt.Fprintf(t.w, "| %s |", name)
+	for i := range 3 {
+		if i < len(results) {
+			median, least, greatest := results[i].spread(f.of)
+			fmt.Fprint(t.w, " ", f.format(median))
+			if f.format(least) != f.format(greatest) {
+				fmt.Fprintf(t.w, " (%s to %s)", f.format(least), f.format(greatest))
+			}
+		}
+		fmt.Fprint(t.w, " |")
+	}
+	for i, target := range targets {
+		value, verdict, ratio := results[0].median(f.of), "met", ""
+		if target.peer != 0 {
+			value /= results[target.peer].median(f.of)
+			ratio = fmt.Sprintf("%.2g×, ", value)
+		}
+		if value > target.most {
+			verdict = "**missed**"
+		}
+		if i > 0 {
+			fmt.Fprint(t.w, ";")
+		}
+		fmt.Fprintf(t.w, " %s: %s%s", target.text, ratio, verdict)
+	}
+	fmt.Fprintln(t.w, " |")
+}
+
+// timeRows prints a time and, beside it, the ioctls that are part of it.
+func (t table) timeRows(name string, results []series, ioctls []target, targets ...target) {
+	t.row(name, duration, results, targets...)
+	if t.counted {
+		t.row("… ioctls", ioctlCount, results, ioctls...)
+	}
+}
+
+func ofHIP(most float64) target { return target{1, most, fmt.Sprintf("≤ %v× HIP", most)} }
+
+func report(w io.Writer, o options) error {
+	simulated := ioctl.System().Capabilities().Simulated
+	t, none := table{w, simulated}, []target{{0, 0, "0"}}
+	device := "this machine's GPU"
+	if simulated {
+		device = "a simulated null device (kfdsim -null), where no kernel runs and an ioctl costs more than on hardware"
+	}
+	fmt.Fprintf(w, "Host cost on %s. Medians of %d processes, with the least and the greatest.\n\n", device, o.rounds)
+	fmt.Fprint(w, "| Measure | gokfd | HIP | C on ROCr | Target |\n|---|---|---|---|---|\n")
+
+	ran := false
+	for _, m := range []struct {
+		name     string
+		programs []string
+		print    func([]series)
+	}{
+		{"launch", []string{"client", "hip", "rocr"}, func(r []series) {
+			t.timeRows("CPU time per launch", r, none, ofHIP(0.07), target{2, 1, "below the C"})
+			t.row("… heap allocations", allocations, r[:1], none...)
+		}},
+		{"replay", []string{"client", "hip"}, func(r []series) { t.timeRows("CPU time per kernel of a replayed 100", r, nil, ofHIP(0.07)) }},
+		{"wait", []string{"client", "hip", "rocr"}, func(r []series) { t.timeRows("Launch and wait", r, nil, ofHIP(0.3)) }},
+		{"first", []string{"first", "hip", "rocr"}, func(r []series) {
+			t.timeRows("Process start to first finished kernel", r, []target{{0, 50, "≤ 50"}}, ofHIP(0.02), target{2, 0.3, "≤ 0.3× ROCr"})
+			t.row("… peak resident memory", resident, r, target{2, 1, "below ROCr"})
+			t.row("… program and libraries, without glibc", fileSize, r, target{0, 4 << 20, "≤ 4 MiB"})
+		}},
+		{"small", []string{"client", "hip"}, func(r []series) { t.timeRows("Allocate and free 4 KiB", r, none, ofHIP(0.15)) }},
+		{"large", []string{"client", "hip"}, func(r []series) { t.timeRows("Allocate and free 64 MiB", r, none, ofHIP(0.15)) }},
+		{"load", []string{"client", "hip"}, func(r []series) { t.timeRows("Load 1,000 kernels and launch one", r, nil, ofHIP(0.1)) }},
+		{"upload", []string{"client"}, func(r []series) {
+			t.row("One plain `copy` of 256 MiB", duration, r[1:])
+			speed := r[1].median(nanoseconds) / r[0].median(nanoseconds)
+			t.timeRows("Upload 256 MiB from a Go slice", r[:1], nil, target{0, r[1].median(nanoseconds) / 0.8, fmt.Sprintf("≥ 0.8× the copy's speed (%.2g×)", speed)})
+		}},
+	} {
+		if o.only != "" && o.only != m.name {
+			continue
+		}
+		ran = true
+		var sides []side
+		for _, program := range m.programs {
+			sides = append(sides, side{program: program, measure: m.name})
+		}
+		if m.name == "upload" {
+			sides = append(sides, side{program: "client", measure: "copy"})
+		}
+		results, err := o.compare(sides...)
+		if err != nil {
+			return err
+		}
+		m.print(results)
+		if m.name == "launch" {
+			if err := t.systemCallRow(o, sides); err != nil {
+				return err
+			}
+		}
+	}
+	if !ran {
+		return fmt.Errorf("there is no measure %q", o.only)
+	}
+	return nil
+}
+
+func (t table) systemCallRow(o options, sides []side) error {
+	var results []series
+	for _, s := range sides {
+		s.env = peerSettings[len(peerSettings)-1]
+		n, err := o.systemCalls(s)
+		if err != nil {
+			return err
+		}
+		results = append(results, series{{ioctls: n}})
+	}
+	t.row("… system calls of any kind", ioctlCount, results, target{0, 0, "0"})
+	return nil
+}
+
+// reportInterpreter adds the simulator's own benchmark, which needs no device.
+func reportInterpreter(w io.Writer, o options) error {
+	cmd := exec.Command("go", "test", "-run=^$", "-bench=^BenchmarkMatrixProduct$/"+nullProfile, "-cpu=1", "-benchtime=3x", "-count="+strconv.Itoa(o.rounds), "./sim/internal/isa")
+	cmd.Stderr = os.Stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return fmt.Errorf("%v: %w\n%s", cmd, err, out)
+	}
+	var ratios, rates series
+	for _, m := range interpreterResult.FindAllSubmatch(out, -1) {
+		var ratio, rate sample
+		if _, err := fmt.Sscan(string(m[1])+" "+string(m[2]), &rate.nanoseconds, &ratio.nanoseconds); err != nil {
+			return err
+		}
+		ratios, rates = append(ratios, ratio), append(rates, rate)
+	}
+	if len(ratios) == 0 {
+		return fmt.Errorf("%v printed no result:\n%s", cmd, out)
+	}
+	t := table{w: w}
+	t.row("Interpreter: tiled f32 matrix product on one core, over plain Go's time", figure{nanoseconds, func(v float64) string { return formatCount(v) + "×" }},
+		[]series{ratios}, target{0, 25, "≤ 25×"})
+	t.row("… million wave instructions a second", figure{nanoseconds, formatCount}, []series{rates})
+	return nil
+}
+
+var interpreterResult = regexp.MustCompile(`(\S+) Mwave-inst/s.*\s(\S+) x-go`)
