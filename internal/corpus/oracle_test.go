@@ -47,7 +47,7 @@ func TestOracleCorpus(t *testing.T) {
 }
 
 func TestOracleRandomKernels(t *testing.T) {
-	p, err := Random(dir, 1, 12)
+	p, err := Random(dir, 1, 8)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -45,20 +45,20 @@ OP with_sign(T a, T b) { return __builtin_elementwise_copysign(a, b != b ? (T)1 
 OP root(T a) { return __builtin_elementwise_sqrt(a); }
 INLINE float scale(float a, i32 n) { return __builtin_ldexpf(a, n); }
 INLINE double scale(double a, i32 n) { return __builtin_ldexp(a, n); }
-INLINE f16 scale(f16 a, i32 n) { return __builtin_ldexpf(a, n % 32); }
 
 // LLVM compiles (f16)(a * b) to v_fma_mixlo_f16 a, b, 0, which turns a product
 // of -0 into +0. Adding 0 does the same on the host.
 template <class T, class F> INLINE T convert(F x) { return sizeof(T) == 2 && sizeof(F) > 2 ? (T)x + (T)0 : (T)x; }
+INLINE f16 scale(f16 a, i32 n) { return convert<f16>(scale((float)a, n % 32)); }
 
 // For RDNA3, clang 22 can lose the low half of a pair of 16-bit loads. The empty
 // assembly keeps the loads apart from the pairing.
 template <class T> INLINE vec<T, 2> pair(T low, T high) {
 #ifdef __AMDGCN__
   if constexpr (sizeof(T) == 2) {
-    u32 word = bits<u16>(high);
-    asm("" : "+v"(word));
-    high = bits<T>((u16)word);
+    u32 l = bits<u16>(low), h = bits<u16>(high);
+    asm("" : "+v"(l), "+v"(h));
+    low = bits<T>((u16)l), high = bits<T>((u16)h);
   }
 #endif
   return {low, high};
