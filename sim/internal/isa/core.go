@@ -73,7 +73,7 @@ var defineOps = sync.OnceFunc(func() {
 func newCore(l *launch) *core {
 	defineOps()
 	c := &core{launch: l, allLanes: 1<<l.lanes - 1, blocks: map[uint64]*block{}, constants: map[uint32]*vec{}}
-	c.memory.space, c.alu.set = l.Memory, l.set
+	c.space, c.alu.set = l.Memory, l.set
 	return c
 }
 

@@ -68,7 +68,7 @@ func (t irType) same(got, want, ulp uint64) bool {
 	for i := range t.count {
 		g, w := got>>(i*t.bits)&(1<<t.bits-1), want>>(i*t.bits)&(1<<t.bits-1)
 		element := dataType{float: t.float}
-		if max(g, w)-min(g, w) > ulp && !(element.isNaN(g) && element.isNaN(w)) && (ulp == 0 || (g|w)&^t.float.Sign() != 0) {
+		if max(g, w)-min(g, w) > ulp && (!element.isNaN(g) || !element.isNaN(w)) && (ulp == 0 || (g|w)&^t.float.Sign() != 0) {
 			return false
 		}
 	}

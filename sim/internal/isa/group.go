@@ -30,7 +30,7 @@ const ldsSlack = 16
 // garbage is the source of every undefined byte.
 var garbage = sync.OnceValue(func() []byte {
 	b := make([]byte, 1<<16)
-	rand.NewChaCha8([32]byte{}).Read(b)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // it cannot fail
 	return b
 })
 
