@@ -5,7 +5,6 @@ package recorder
 
 import (
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -38,26 +37,28 @@ type sink struct {
 	start time.Time
 	pid   int
 
-	mu  sync.Mutex    // guards enc
-	enc *json.Encoder // nil once a write has failed
+	mu sync.Mutex // guards w
+	w  io.Writer  // nil once a write has failed
 }
 
 func newSink(w io.Writer, d ioctl.Driver) (*sink, error) {
-	s := &sink{start: time.Now(), pid: os.Getpid(), enc: json.NewEncoder(w)}
+	s := &sink{start: time.Now(), pid: os.Getpid(), w: w}
 	caps := d.Capabilities()
-	return s, s.enc.Encode(Header{
+	header := Header{
 		Version: Version, Source: "recorder", OS: runtime.GOOS, Arch: runtime.GOARCH,
 		Driver: caps.Name, Simulated: caps.Simulated,
-	})
+	}
+	_, err := w.Write(header.json())
+	return s, err
 }
 
 // write needs s.mu. A full disk ends the trace, not the program.
 func (s *sink) write(l *Line) {
-	if s.enc == nil {
+	if s.w == nil {
 		return
 	}
-	if err := s.enc.Encode(l); err != nil {
-		s.enc = nil
+	if _, err := s.w.Write(l.json()); err != nil {
+		s.w = nil
 		fmt.Fprintf(os.Stderr, "gokfd: the trace ends here: %v\n", err)
 	}
 }
