@@ -112,7 +112,7 @@ func TestModuleHalfRelocations(t *testing.T) {
 		code := bytes.Clone(entries[0].Data)
 		f, err := elf.NewFile(bytes.NewReader(code))
 		r.ok(err)
-		table := f.SectionByType(elf.SHT_RELA)
+		table := f.Section(".rela.dyn")
 		for entry := range slices.Chunk(code[table.Offset:][:table.Size], 24) {
 			if binary.LittleEndian.Uint32(entry[8:]) == abs64 && entry[16] == 4 {
 				entry[8] = typ
