@@ -102,6 +102,7 @@ func TestCommand(t *testing.T) {
 		{name: "not on the PATH", script: "kfdsim no-such-program", status: 127, stderr: "no-such-program"},
 		{name: "no such file", script: "kfdsim ./no-such-program", status: 127, stderr: "no-such-program"},
 		{name: "not executable", script: ": >plain; kfdsim ./plain", status: 126, stderr: "permission denied"},
+		{name: "no temporary directory", script: "TMPDIR=/no/such kfdsim ls /dev/dri", status: 1, stderr: "/no.*set TMPDIR"},
 		{name: "nested", script: "kfdsim -- kfdsim -- true", status: 1, stderr: "already has a supervisor"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

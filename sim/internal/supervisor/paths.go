@@ -4,6 +4,7 @@ package supervisor
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -21,7 +22,11 @@ func (s *Supervisor) pathCall(call *seccomp.Call, c pathCall) {
 	if c.at {
 		dir, addr = int(int32(call.Args[0])), call.Args[1]
 	}
-	name, _ := call.ReadPath(addr) // the kernel will report a bad one
+	name, err := call.ReadPath(addr) // the kernel will report a bad one
+	if call.Thread != s.starter {
+		s.sighted = s.sighted || err == nil
+		s.denied = s.denied || errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS)
+	}
 	if name == "" {
 		if c.flags != 0 && call.Args[c.flags]&unix.AT_EMPTY_PATH != 0 {
 			s.statDescriptor(call, dir, c)

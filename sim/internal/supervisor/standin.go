@@ -4,6 +4,7 @@ package supervisor
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -19,6 +20,7 @@ type standIns struct {
 	lock   *os.File // the temporary directory, locked while it is in use
 	root   string   // in it, what stands for "/"
 	placed map[string]bool
+	err    error // why there is no such directory
 }
 
 const (
@@ -122,10 +124,17 @@ func (s *standIns) original(path string) string {
 
 // create makes the temporary directory, in memory unless $TMPDIR says where.
 func (s *standIns) create() error {
-	if os.Getenv("TMPDIR") == "" && s.createIn("/dev/shm") == nil {
-		return nil
+	parents := []string{"/dev/shm", "/tmp"}
+	if dir := os.Getenv("TMPDIR"); dir != "" {
+		parents = []string{dir}
 	}
-	return s.createIn(os.TempDir())
+	for _, parent := range parents {
+		if s.err = s.createIn(parent); s.err == nil {
+			return nil
+		}
+	}
+	s.err = fmt.Errorf("the command could not list the simulated sysfs: %w; set TMPDIR to a writable directory", s.err)
+	return s.err
 }
 
 func (s *standIns) createIn(parent string) error {

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -30,7 +31,11 @@ type Supervisor struct {
 	ended   context.Context // done when the command has ended
 	end     context.CancelFunc
 	workers sync.WaitGroup // every goroutine that uses the listener
-	err     error          // why serving failed
+
+	// These belong to the goroutine that serves.
+	starter         int   // the thread that starts the command
+	sighted, denied bool  // some process's memory could be read, and could not
+	err             error // why serving failed
 
 	mu        sync.Mutex // guards the rest
 	processes map[int]*process
@@ -75,6 +80,7 @@ func Start(cfg machine.Config, cmd *exec.Cmd) (*Supervisor, error) {
 }
 
 func (s *Supervisor) start() (err error) {
+	s.starter = unix.Gettid()
 	if s.listener, err = seccomp.Install(rules(len(s.machine.GPUs()) > 1)); err != nil {
 		return err
 	}
@@ -91,11 +97,14 @@ func (s *Supervisor) Control() simhook.Control { return s.machine }
 func (s *Supervisor) Wait() error {
 	err := s.cmd.Wait()
 	s.close()
-	if s.err != nil {
-		return s.err
+	if s.denied && !s.sighted {
+		return errBlind
 	}
-	return err
+	return cmp.Or(s.err, s.tree.err, err)
 }
+
+var errBlind = errors.New("the command saw no GPU, as its memory could not be read: " +
+	"its file must be readable, kernel.yama.ptrace_scope at most 1, and process_vm_readv allowed in a container")
 
 func (s *Supervisor) close() {
 	s.end()
