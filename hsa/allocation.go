@@ -13,14 +13,16 @@ import (
 
 // An allocation is the life of a block as a buffer or a module.
 //
-// Free sets freed and then visits every queue under its lock, and a launch
-// reads freed under that lock: so either the launch fails, or Free waits for
+// Free clears key and then visits every queue under its lock, and a launch
+// reads key under that lock: so either the launch fails, or Free waits for
 // it. Slower operations pin the allocation instead.
 type allocation struct {
-	dev    *Device
-	block  *block
-	host   bool
-	freed  atomic.Bool
+	dev   *Device
+	block *block
+	host  bool
+	// key is all that a launch needs to check: the device's key, with hostKey
+	// added for host memory, and 0 once freed.
+	key    atomic.Uint64
 	pins   atomic.Int32 // one of them is the owner's
 	guests atomic.Pointer[[]guest]
 }
@@ -35,16 +37,18 @@ type guest struct {
 // cached, and then waits for what queued work keeps from being freed.
 func (d *Device) obtain(get func() (*block, error)) (*block, error) {
 	d.chores.runOldest()
-	var b *block
-	err := d.retryWhenShort(func() (err error) {
-		b, err = get()
-		return err
-	})
+	b, err := get()
+	if err != nil {
+		err = d.retryWhenShort(err, func() (err error) {
+			b, err = get()
+			return err
+		})
+	}
 	return b, err
 }
 
-func (d *Device) retryWhenShort(try func() error) error {
-	err := try()
+// retryWhenShort follows a first try, which ended with err.
+func (d *Device) retryWhenShort(err error, try func() error) error {
 	for attempt := 0; attempt < 2 && errors.Is(err, ErrOutOfMemory); attempt++ {
 		if attempt > 0 {
 			for _, f := range d.chores.awaited() {
@@ -64,10 +68,21 @@ func (d *Device) retryWhenShort(try func() error) error {
 func (a *allocation) init(d *Device, b *block) {
 	a.dev, a.block, a.host = d, b, b.region.pool.kind == kfd.Host
 	a.pins.Store(1)
+	if a.key.Store(d.key); a.host {
+		a.key.Store(d.key | hostKey)
+	}
 }
 
+const hostKey = 1
+
+var lastDeviceKey atomic.Uint64
+
+func newDeviceKey() uint64 { return lastDeviceKey.Add(2 * hostKey) }
+
+func (a *allocation) freed() bool { return a.key.Load() == 0 }
+
 func (a *allocation) pin() bool {
-	for n := a.pins.Load(); n > 0 && !a.freed.Load(); n = a.pins.Load() {
+	for n := a.pins.Load(); n > 0 && !a.freed(); n = a.pins.Load() {
 		if a.pins.CompareAndSwap(n, n+1) {
 			return true
 		}
@@ -99,9 +114,10 @@ func (a *allocation) unpin() error {
 
 // free releases the memory once the work queued so far has finished.
 func (a *allocation) free(already error) error {
-	if !a.freed.CompareAndSwap(false, true) {
+	if a.key.Swap(0) == 0 {
 		return already
 	}
+	a.dev.rt.frees.Add(1)
 	return a.unpin()
 }
 

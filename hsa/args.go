@@ -30,21 +30,11 @@ type param struct {
 // writeArgs checks args, whose number is right, and packs them into block. It
 // reports whether one is host memory.
 func (k *Kernel) writeArgs(block []byte, args []any) (host bool, err error) {
-	for i := range k.params {
-		p, e := &k.params[i], (*eface)(unsafe.Pointer(&args[i]))
-		to := block[p.offset:]
-		if e.typ == p.checked.Load() && e.data != nil {
-			if !p.buffer {
-				putValue(to, e.data, p.size)
-				continue
-			}
-			if v := (*view)(e.data); v.alloc != nil && v.alloc.dev == k.dev && !v.alloc.freed.Load() {
-				binary.LittleEndian.PutUint64(to, v.addr)
-				host = host || v.alloc.host
-				continue
-			}
-		}
-		a, err := k.writeArg(block, i, args[i])
+	if keys, ok := k.writeKnownArgs(unsafe.Pointer(unsafe.SliceData(block)), args); ok {
+		return keys&hostKey != 0, nil
+	}
+	for i, arg := range args {
+		a, err := k.writeArg(block, i, arg)
 		if err != nil {
 			return false, err
 		}
@@ -53,27 +43,54 @@ func (k *Kernel) writeArgs(block []byte, args []any) (host bool, err error) {
 	return host, nil
 }
 
-func putValue(to []byte, value unsafe.Pointer, size uint32) {
-	switch size {
-	case 4:
-		*(*[4]byte)(to) = *(*[4]byte)(value)
-	case 8:
-		*(*[8]byte)(to) = *(*[8]byte)(value)
-	default:
-		copy(to, unsafe.Slice((*byte)(value), size))
+// writeKnownArgs is the usual case: each argument has the type that it had last
+// time, and each buffer is the device's own. It returns their keys, ORed. It
+// calls nothing, so that its loop stays in registers.
+func (k *Kernel) writeKnownArgs(block unsafe.Pointer, args []any) (keys uint64, ok bool) {
+	params, want := k.params[:len(args)], k.dev.key|hostKey
+	for i := range params {
+		p, e := &params[i], (*eface)(unsafe.Pointer(&args[i]))
+		if e.typ != p.checked.Load() || e.data == nil {
+			return 0, false
+		}
+		switch to := unsafe.Add(block, p.offset); {
+		case p.buffer:
+			v := (*view)(e.data)
+			if v.alloc == nil {
+				return 0, false
+			}
+			key := v.alloc.key.Load()
+			if key|hostKey != want {
+				return 0, false
+			}
+			*(*uint64)(to), keys = v.addr, keys|key
+		case p.size == 4:
+			*(*[4]byte)(to) = *(*[4]byte)(e.data)
+		default:
+			at := uint32(0)
+			for ; at+8 <= p.size; at += 8 {
+				*(*[8]byte)(unsafe.Add(to, at)) = *(*[8]byte)(unsafe.Add(e.data, at))
+			}
+			for ; at < p.size; at++ {
+				*(*byte)(unsafe.Add(to, at)) = *(*byte)(unsafe.Add(e.data, at))
+			}
+		}
 	}
+	return keys, true
 }
 
 // writeArg is the general case, for one argument. It returns a buffer's allocation.
 func (k *Kernel) writeArg(block []byte, i int, arg any) (*allocation, error) {
 	p, e, t := &k.params[i], (*eface)(unsafe.Pointer(&arg)), reflect.TypeOf(arg)
-	to := block[p.offset:]
+	to, known := block[p.offset:], t != nil && e.typ == p.checked.Load()
 	if !p.buffer {
-		if err := checkValue(t, p.size); err != nil {
-			return nil, k.argError(i, err)
+		if !known {
+			if err := checkValue(t, p.size); err != nil {
+				return nil, k.argError(i, err)
+			}
+			p.checked.Store(e.typ)
 		}
-		p.checked.Store(e.typ)
-		putValue(to, e.data, p.size)
+		copy(to, unsafe.Slice((*byte)(e.data), p.size))
 		return nil, nil
 	}
 	if addr, ok := arg.(Address); ok || t == nil {
@@ -82,13 +99,15 @@ func (k *Kernel) writeArg(block []byte, i int, arg any) (*allocation, error) {
 	}
 	// The compiler flattens a struct that holds one pointer and nothing else.
 	if t.Kind() == reflect.Struct && checkValue(t, p.size) == nil {
-		putValue(to, e.data, p.size)
+		copy(to, unsafe.Slice((*byte)(e.data), p.size))
 		return nil, nil
 	}
-	if !isBuffer(t) {
-		return nil, k.argError(i, invalid("the kernel takes a buffer, not %v; pass a *hsa.Buffer, an hsa.Address or nil", t))
+	if !known {
+		if !isBuffer(t) {
+			return nil, k.argError(i, invalid("the kernel takes a buffer, not %v; pass a *hsa.Buffer, an hsa.Address or nil", t))
+		}
+		p.checked.Store(e.typ)
 	}
-	p.checked.Store(e.typ)
 	v := (*view)(e.data)
 	if v == nil || v.alloc == nil {
 		return nil, k.argError(i, errNilBuffer)
@@ -97,7 +116,7 @@ func (k *Kernel) writeArg(block []byte, i int, arg any) (*allocation, error) {
 	if v.alloc.dev != k.dev {
 		err = v.alloc.admitKernels(k.dev)
 	}
-	if v.alloc.freed.Load() { // after admitting, so that Free knows this device
+	if v.alloc.freed() { // after admitting, so that Free knows this device
 		err = errBufferFreed
 	}
 	if err != nil {

@@ -130,7 +130,7 @@ func (b *Buffer[T]) Addr() Address { return Address(b.asView().addr) }
 // after the runtime's Close, corrupts data or crashes.
 func (b *Buffer[T]) Data() []T {
 	a := b.asView().alloc
-	if a == nil || !a.host || a.freed.Load() || a.dev.rt.state.Load() != running {
+	if a == nil || !a.host || a.freed() || a.dev.rt.state.Load() != running {
 		return nil
 	}
 	return rawmem.Slice[T](uintptr(b.view.addr), b.Len())
@@ -141,7 +141,7 @@ func (b *Buffer[T]) Slice(low, high int) (*Buffer[T], error) {
 	switch a := b.asView().alloc; {
 	case a == nil:
 		return nil, errNilBuffer
-	case a.freed.Load():
+	case a.freed():
 		return nil, errBufferFreed
 	case low < 0 || high < low || high > b.Len():
 		return nil, invalid("slice [%d:%d] of a buffer of %d elements", low, high, b.Len())

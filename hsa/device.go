@@ -19,6 +19,7 @@ import (
 type Device struct {
 	rt     *Runtime
 	index  int
+	key    uint64 // unique in the process
 	gpu    *kfd.GPU
 	node   *topology.GPU
 	target loader.Target
@@ -60,7 +61,7 @@ func openDevice(rt *Runtime, index int) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Device{rt: rt, index: index, gpu: gpu, node: node, target: targetOf(node, rt.process.XNACK())}
+	d := &Device{rt: rt, index: index, key: newDeviceKey(), gpu: gpu, node: node, target: targetOf(node, rt.process.XNACK())}
 	d.hostLink = sync.OnceValues(gpu.HostLink)
 	for kind := range d.pools {
 		d.pools[kind].init(d, kfd.MemoryKind(kind))

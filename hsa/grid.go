@@ -15,8 +15,10 @@ type Grid struct {
 
 // Cover returns the grid that covers n items with workgroups of the given size.
 // It rounds up, so the kernel must check its bounds.
-func Cover(n, size int) Grid {
-	return Grid{Groups: [3]int{groupsFor(n, size), 1, 1}, Size: [3]int{size, 1, 1}}
+func Cover(n, size int) (g Grid) {
+	g.Groups[0], g.Groups[1], g.Groups[2] = groupsFor(n, size), 1, 1
+	g.Size[0], g.Size[1], g.Size[2] = size, 1, 1
+	return g
 }
 
 // Cover3D is [Cover] in up to three dimensions.
@@ -38,11 +40,10 @@ func (g *Grid) empty() bool { return g.Groups[0] == 0 || g.Groups[1] == 0 || g.G
 func (k *Kernel) allows(g *Grid) bool {
 	x, y, z := uint64(g.Size[0]), uint64(g.Size[1]), uint64(g.Size[2])
 	gx, gy, gz := uint64(g.Groups[0]), uint64(g.Groups[1]), uint64(g.Groups[2])
-	required := &k.info.RequiredWorkgroupSize
 	return (x-1)|(y-1)|(z-1) < maxWorkgroup && x*y*z <= k.maxItems &&
 		gx|gy|gz|gx*x|gy*y|gz*z <= math.MaxUint32 && max(gy, gz) <= k.maxGroupsYZ &&
 		uint64(g.LDS) <= k.maxLDS &&
-		(required[0] == 0 || *required == [3]uint32{uint32(x), uint32(y), uint32(z)})
+		(!k.required || x == uint64(k.info.RequiredWorkgroupSize[0]) && y == uint64(k.info.RequiredWorkgroupSize[1]) && z == uint64(k.info.RequiredWorkgroupSize[2]))
 }
 
 // gridError says why allows has refused.

@@ -42,14 +42,16 @@ type hwQueue struct {
 
 	retirements atomic.Uint64
 
-	mu          sync.Mutex // guards the rest, the producer's side of aql, and the queue's streams
-	rung        uint64     // the write index at the last doorbell
-	args        []byte
-	argAddr     uint64
-	argHead     uint64 // positions in args; they never wrap
-	argTail     uint64
-	scratchWave int // the bytes of scratch for a wave that have been reserved
-	hostcalls   *hostcallServer
+	mu      sync.Mutex // guards the rest, the producer's side of aql, and the queue's streams
+	rung    uint64     // the write index at the last doorbell
+	args    []byte
+	argAddr uint64
+	argHead uint64 // positions in args; they never wrap
+	argTail uint64
+	// Below these, the rings have room, neither wraps and no checkpoint is due.
+	indexLimit, argLimit uint64
+	scratchWave          int // the bytes of scratch for a wave that have been reserved
+	hostcalls            *hostcallServer
 
 	fences       fenceList
 	last         *fence   // the last mark
@@ -163,8 +165,17 @@ func (q *hwQueue) unlock() {
 		}
 		q.aql.Ring()
 		q.rung = q.aql.Next()
+		q.setLimits()
 	}
 	q.mu.Unlock()
+}
+
+func (q *hwQueue) setLimits() {
+	q.indexLimit = q.fencedIndex + checkpointPackets
+	if next := q.aql.Next(); q.indexLimit > next && !q.aql.HasRoom(int(q.indexLimit-next)+sparePackets) {
+		q.indexLimit = next
+	}
+	q.argLimit = min(q.fencedArgs+checkpointArgs, q.argTail+argRingSize-argSlack, q.argHead-q.argHead%argRingSize+argRingSize)
 }
 
 // nextArgs returns the place of a kernel's arguments in the ring. It stays free

@@ -32,7 +32,12 @@ type Kernel struct {
 	maxGroupsYZ       uint64
 	maxLDS            uint64     // dynamic
 	header            aql.Header // unless a system-scope acquire is due
-	special           bool       // a launch takes more than a packet
+	staticLDS         uint32
+	special           bool   // a launch takes more than a packet
+	plain             bool   // Launch may take its short way
+	hiddenAt          int    // the offset of a plainHidden, or -1
+	ldsMask           uint32 // all ones if that includes the size of dynamic LDS
+	required          bool   // the kernel demands one size of workgroup
 }
 
 func (m *Module) newKernel(object int, info *loader.Kernel) (*Kernel, error) {
@@ -46,6 +51,7 @@ func (m *Module) newKernel(object int, info *loader.Kernel) (*Kernel, error) {
 		maxItems:    min(maxWorkgroup, uint64(info.MaxWorkgroupSize)),
 		maxGroupsYZ: math.MaxUint32,
 		header:      aql.Header(aql.TypeDispatch) | aql.Ordered | aql.AcquireAgent | aql.ReleaseAgent,
+		required:    info.RequiredWorkgroupSize[0] != 0,
 		special:     info.Hidden&servedArguments != 0 || d.rt.timeline != nil,
 	}
 	if info.DynamicStack {
@@ -60,16 +66,17 @@ func (m *Module) newKernel(object int, info *loader.Kernel) (*Kernel, error) {
 	if static > lds {
 		return nil, invalid("kernel %v has %d bytes of static LDS, and the device's limit is %d", k, static, lds)
 	}
-	k.maxLDS = lds - static
+	k.staticLDS, k.maxLDS = uint32(static), lds-static
 	if k.argAlign > maxArgAlign {
 		return nil, invalid("kernel %v wants its arguments aligned to %d bytes, and the runtime's limit is %d", k, k.argAlign, maxArgAlign)
 	}
 	for i, a := range info.Args {
-		if a.Kind != loader.ByValue && (a.Kind != loader.GlobalBuffer || a.Size != 8) {
+		if a.Kind != loader.ByValue && (a.Kind != loader.GlobalBuffer || a.Size != 8 || a.Offset%8 != 0) {
 			return nil, fmt.Errorf("%w: argument %d of kernel %v is of OpenCL's kind %q; only buffers and values can be passed", errors.ErrUnsupported, i, k, a.Kind)
 		}
 		k.params[i].offset, k.params[i].size, k.params[i].buffer = a.Offset, a.Size, a.Kind == loader.GlobalBuffer
 	}
+	k.plain = !k.special && k.argAlign == cacheLine && k.tryPlainHidden()
 	return k, nil
 }
 

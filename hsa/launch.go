@@ -3,6 +3,7 @@ package hsa
 import (
 	"context"
 	"fmt"
+	"unsafe"
 
 	"github.com/gokfd/gokfd/hsa/aql"
 	"github.com/gokfd/gokfd/loader"
@@ -31,20 +32,35 @@ func (s *Stream) Launch(k *Kernel, g Grid, args ...any) error {
 	if k == nil || k.dev != s.dev || len(args) != len(k.params) || !k.allows(&g) {
 		return s.dev.launchError(k, g, len(args))
 	}
+	// The short way is for a launch that needs nothing but a packet.
 	q := s.queue
 	q.mu.Lock()
-	if s.dev.rt.state.Load() != running || s.dev.failure.Load() != nil || s.closed || k.module.memory.freed.Load() ||
-		k.special || k.scratchWave > q.scratchWave || len(s.after) > 0 || g.empty() || !q.fits(1, k.argSize) {
+	position, index := q.argHead, q.aql.Next()
+	if !k.plain || index >= q.indexLimit || position+k.argSize > q.argLimit || k.scratchWave > q.scratchWave || len(s.after) > 0 || g.empty() ||
+		s.closed || s.dev.rt.state.Load() != running || s.dev.failure.Load() != nil || k.module.memory.freed() {
 		q.mu.Unlock()
 		return s.launchSlowly(k, &g, args)
 	}
-	position, block := q.nextArgs(k)
-	host, err := k.writeArgs(block, args)
-	if err == nil {
-		s.dispatch(k, &g, position, block, host, 0)
+	at := position % argRingSize
+	block := unsafe.Pointer(&q.args[at])
+	keys, ok := k.writeKnownArgs(block, args)
+	if !ok {
+		host, err := k.writeArgs(q.args[at:], args)
+		if err != nil {
+			q.mu.Unlock()
+			return err
+		}
+		if host {
+			keys = hostKey
+		}
 	}
-	q.unlock()
-	return err
+	k.writePlainHidden(block, &g)
+	k.writePacket(q.aql.Slot().AsDispatch(), &g, q.argAddr+at, 0)
+	q.argHead, q.rung = position+k.argSize, index+1
+	q.aql.Publish(s.header(k.header, keys&hostKey != 0), packetDimensions)
+	q.aql.Ring()
+	q.mu.Unlock()
+	return nil
 }
 
 func (d *Device) launchError(k *Kernel, g Grid, args int) error {
@@ -88,7 +104,7 @@ func (s *Stream) launch(ctx context.Context, k *Kernel, g *Grid, write func(bloc
 	}
 	q := s.queue
 	defer q.unlock()
-	if k.module.memory.freed.Load() {
+	if k.module.memory.freed() {
 		return fmt.Errorf("launch %v: %w", k, errModuleFreed)
 	}
 	position, block := q.nextArgs(k)
@@ -139,19 +155,4 @@ func (s *Stream) header(usual aql.Header, host bool) aql.Header {
 		return systemAcquire
 	}
 	return usual
-}
-
-func (k *Kernel) writeHidden(block []byte, g *Grid, h *loader.HiddenArgs) {
-	h.BlockCount[0], h.BlockCount[1], h.BlockCount[2] = uint32(g.Groups[0]), uint32(g.Groups[1]), uint32(g.Groups[2])
-	h.GroupSize[0], h.GroupSize[1], h.GroupSize[2] = uint16(g.Size[0]), uint16(g.Size[1]), uint16(g.Size[2])
-	h.DynamicLDSSize = uint32(g.LDS)
-	k.info.WriteHidden(block, h)
-}
-
-// writePacket writes all but the packet's first four bytes, in order.
-func (k *Kernel) writePacket(p *aql.Dispatch, g *Grid, kernarg, signal uint64) {
-	p.Workgroup[0], p.Workgroup[1], p.Workgroup[2], p.Reserved0 = uint16(g.Size[0]), uint16(g.Size[1]), uint16(g.Size[2]), 0
-	p.Grid[0], p.Grid[1], p.Grid[2] = uint32(g.Groups[0]*g.Size[0]), uint32(g.Groups[1]*g.Size[1]), uint32(g.Groups[2]*g.Size[2])
-	p.PrivateSegmentSize, p.GroupSegmentSize = k.private, k.info.Descriptor.GroupSegmentSize+uint32(g.LDS)
-	p.KernelObject, p.Kernarg, p.Reserved1, p.Signal = k.object, kernarg, 0, signal
 }

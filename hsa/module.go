@@ -214,7 +214,7 @@ func (m *Module) check() error {
 		return errNilModule
 	case m.memory.dev.rt.state.Load() == evicting || m.memory.dev.rt.state.Load() == closed:
 		return errRuntimeClosed
-	case m.memory.freed.Load():
+	case m.memory.freed():
 		return errModuleFreed
 	}
 	return nil

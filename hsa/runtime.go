@@ -46,7 +46,8 @@ type Runtime struct {
 	// epoch rises whenever the host learns that work has finished, or loads
 	// code. A stream's next kernel must then acquire at system scope.
 	epoch   atomic.Uint64
-	serving atomic.Bool // some goroutine answers hostcalls
+	frees   atomic.Uint64 // counts freed allocations, so that a replay need not look at each
+	serving atomic.Bool   // some goroutine answers hostcalls
 
 	evicted context.Context // ends when Close begins
 	evict   context.CancelFunc

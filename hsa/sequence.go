@@ -19,9 +19,11 @@ type Sequence struct {
 	steps []*Step
 	// uses holds each step's module and then an entry for each of its
 	// arguments: the buffer, or nil.
-	uses   []*allocation
-	needy  []*Kernel // those that need more of a queue than room
-	frozen *frozen   // nil until the first replay, and after a step is added
+	uses    []*allocation
+	checked uint64    // one more than the runtime's frees when uses were last found alive
+	host    bool      // whether one of them was host memory
+	needy   []*Kernel // those that need more of a queue than room
+	frozen  *frozen   // nil until the first replay, and after a step is added
 }
 
 // A Step is one launch of a [Sequence].
@@ -40,7 +42,8 @@ type Step struct {
 type frozen struct {
 	args     chunk
 	packets  []aql.Packet
-	argBytes uint64 // that the invalid packets' steps take in the ring
+	excluded []int  // the steps with invalid packets, in order
+	argBytes uint64 // that they take in the ring
 }
 
 // NewSequence returns an empty sequence.
@@ -87,6 +90,7 @@ func (q *Sequence) Add(k *Kernel, g Grid, args ...any) (step *Step, err error) {
 		if (k.special || k.scratchWave > 0) && !slices.Contains(q.needy, k) {
 			q.needy = append(q.needy, k)
 		}
+		q.checked = 0
 		return q.thaw()
 	})
 	return step, err
@@ -101,7 +105,7 @@ func (st *Step) SetArg(i int, arg any) error {
 		}
 		a, err := st.kernel.writeArg(st.args, i, arg)
 		if err == nil {
-			st.sequence.uses[st.firstUse+1+i] = a
+			st.sequence.use(st.firstUse+1+i, a)
 			st.sequence.frozen.exclude(st)
 		}
 		return err
@@ -139,6 +143,8 @@ func (q *Sequence) thaw() error {
 func (f *frozen) exclude(st *Step) {
 	if f != nil && f.packets[st.index].Header.Type() != aql.TypeInvalid {
 		f.packets[st.index].Header = aql.Header(aql.TypeInvalid)
+		i, _ := slices.BinarySearch(f.excluded, st.index)
+		f.excluded = slices.Insert(f.excluded, i, st.index)
 		f.argBytes += st.kernel.argSize + st.kernel.argAlign - cacheLine
 	}
 }
@@ -168,142 +174,5 @@ func (q *Sequence) freeze() error {
 		at += k.argSize
 	}
 	q.frozen = f
-	return nil
-}
-
-// Replay queues the sequence's launches. Up to 1024 of them take one doorbell
-// write. If a buffer or a module of the sequence has been freed, it fails.
-func (s *Stream) Replay(q *Sequence) error {
-	if s == nil {
-		return errNilStream
-	}
-	return q.edit(func() error {
-		if q.dev != s.dev {
-			return invalid("the sequence is for %v, not for this stream's %v", q.dev, s.dev)
-		}
-		if err := s.dev.Err(); err != nil || len(q.steps) == 0 {
-			return err
-		}
-		if q.frozen == nil {
-			if err := q.freeze(); err != nil {
-				return err
-			}
-		}
-		singly := s.dev.rt.timeline != nil
-		for _, k := range q.needy {
-			if err := s.provide(k); err != nil {
-				return fmt.Errorf("launch %v: %w", k, err)
-			}
-			singly = singly || k.info.Hidden&loader.HiddenPrintfBuffer != 0
-		}
-		if singly {
-			return s.replaySingly(q)
-		}
-		for first := 0; first < len(q.steps); {
-			n, argBytes := q.batch(first)
-			if err := s.replayBatch(q, first, n, argBytes); err != nil {
-				return err
-			}
-			first += n
-		}
-		return nil
-	})
-}
-
-// batch returns how many steps from the first fit in a quarter of both rings.
-func (q *Sequence) batch(first int) (n int, argBytes uint64) {
-	n = min(len(q.steps)-first, checkpointPackets)
-	if q.frozen.argBytes <= checkpointArgs {
-		return n, q.frozen.argBytes
-	}
-	for i, st := range q.steps[first : first+n] {
-		size := st.kernel.argSize + st.kernel.argAlign - cacheLine
-		if argBytes+size > checkpointArgs {
-			return i, argBytes
-		}
-		argBytes += size
-	}
-	return n, argBytes
-}
-
-// check finds freed memory among the uses of a step and all later ones, and
-// reports whether any is host memory. The queue's lock is held.
-func (q *Sequence) check(first, n int) (host bool, err error) {
-	uses := q.uses[q.steps[first].firstUse:]
-	if first > 0 && first+n < len(q.steps) { // the first batch speaks for the whole
-		uses = uses[:q.steps[first+n].firstUse-q.steps[first].firstUse]
-	}
-	for _, a := range uses {
-		if a == nil {
-			continue
-		}
-		if a.freed.Load() {
-			return false, q.freedError(a)
-		}
-		host = host || a.host
-	}
-	return host, nil
-}
-
-func (q *Sequence) freedError(a *allocation) error {
-	for _, st := range q.steps {
-		switch i := slices.Index(q.uses[st.firstUse:][:1+len(st.kernel.params)], a); {
-		case i == 0:
-			return fmt.Errorf("replay step %d: launch %v: %w", st.index, st.kernel, errModuleFreed)
-		case i > 0:
-			return fmt.Errorf("replay step %d: %w", st.index, st.kernel.argError(i-1, errBufferFreed))
-		}
-	}
-	return errBufferFreed
-}
-
-func (s *Stream) replayBatch(q *Sequence, first, n int, argBytes uint64) error {
-	if err := s.lock(inPassing, n, argBytes); err != nil {
-		return err
-	}
-	defer s.queue.unlock()
-	host, err := q.check(first, n)
-	if err != nil {
-		return err
-	}
-	s.join()
-	ring := s.queue.aql
-	if host {
-		s.epoch = 0
-	}
-	// Only the first packet that is published can need a system-scope acquire.
-	opened := false
-	for i := first; i < first+n; i++ {
-		p := &q.frozen.packets[i]
-		if p.Header.Type() == aql.TypeInvalid {
-			if st := q.steps[i]; !st.grid.empty() {
-				position, block := s.queue.nextArgs(st.kernel)
-				copy(block, st.args)
-				s.dispatch(st.kernel, &st.grid, position, block, false, 0)
-			}
-			continue
-		}
-		header := p.Header
-		if !opened {
-			header, opened = s.header(header, false), true
-		}
-		slot := ring.Slot()
-		slot.Word, slot.Body, slot.Signal = p.Word, p.Body, 0
-		ring.Publish(header, packetDimensions)
-	}
-	return nil
-}
-
-// replaySingly serves steps that each need a signal or a printf buffer.
-func (s *Stream) replaySingly(q *Sequence) error {
-	for i, st := range q.steps {
-		err := s.launch(inPassing, st.kernel, &st.grid, func(block []byte) (bool, error) {
-			copy(block, st.args)
-			return q.check(i, 1)
-		})
-		if err != nil {
-			return err
-		}
-	}
 	return nil
 }

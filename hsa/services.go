@@ -32,7 +32,7 @@ func (s *Stream) provide(k *Kernel) error {
 			return err
 		}
 	}
-	return d.retryWhenShort(func() error {
+	equip := func() error {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		if k.scratchWave > q.scratchWave {
@@ -49,7 +49,8 @@ func (s *Stream) provide(k *Kernel) error {
 		}
 		s.hidden.Heap = d.heap.Load()
 		return nil
-	})
+	}
+	return d.retryWhenShort(equip(), equip)
 }
 
 // needAtomics refuses, as HIP does, a kernel that shares a buffer with the host

@@ -132,12 +132,15 @@ func (q *AQL) Publish(header aql.Header, setup uint16) {
 	q.write++
 }
 
-// Push copies a packet into the next slot, for which there must be room, and
-// publishes it.
-func (q *AQL) Push(p aql.Packet) {
-	slot := q.Slot()
-	slot.Word, slot.Body, slot.Signal = p.Word, p.Body, p.Signal
-	q.Publish(p.Header, p.Setup)
+// Push copies packets into the next slots, for which there must be room, and
+// publishes them.
+func (q *AQL) Push(packets ...aql.Packet) {
+	for len(packets) > 0 {
+		free := q.slots[q.write&uint64(len(q.slots)-1):]
+		n := min(len(packets), len(free))
+		mmio.CopyPackets(unsafe.Pointer(&free[0]), unsafe.Pointer(&packets[0]), n)
+		q.write, packets = q.write+uint64(n), packets[n:]
+	}
 }
 
 // Ring tells the GPU of all packets published so far. There must be a new one.

@@ -2,6 +2,8 @@
 
 package mmio
 
+import "unsafe"
+
 // Store32 stores v to host memory that a GPU polls, after all earlier stores.
 //
 //go:noescape
@@ -11,6 +13,12 @@ func Store32(p *uint32, v uint32)
 //
 //go:noescape
 func Store64(p *uint64, v uint64)
+
+// CopyPackets copies n packets of 64 bytes, at least one. It stores the first
+// four bytes of each last, as [Store32] does.
+//
+//go:noescape
+func CopyPackets(dst, src unsafe.Pointer, n int)
 
 // Ring stores a queue's write pointer and then its doorbell, each after all
 // earlier stores and each in one piece.

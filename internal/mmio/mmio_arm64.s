@@ -36,3 +36,27 @@ TEXT ·Load64(SB), NOSPLIT, $0-16
 	DMB  OSHLD
 	MOVD R0, ret+8(FP)
 	RET
+
+TEXT ·CopyPackets(SB), NOSPLIT, $0-24
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD n+16(FP), R2
+
+next:
+	LDPW (R1), (R3, R4)
+	MOVD 8(R1), R5
+	LDP  16(R1), (R6, R7)
+	LDP  32(R1), (R8, R9)
+	LDP  48(R1), (R10, R11)
+	MOVW R4, 4(R0)
+	MOVD R5, 8(R0)
+	STP  (R6, R7), 16(R0)
+	STP  (R8, R9), 32(R0)
+	STP  (R10, R11), 48(R0)
+	DMB  OSHST
+	MOVW R3, (R0)
+	ADD  $64, R1
+	ADD  $64, R0
+	SUB  $1, R2
+	CBNZ R2, next
+	RET

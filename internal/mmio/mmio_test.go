@@ -24,7 +24,7 @@ func TestStoresAndLoads(t *testing.T) {
 }
 
 // No simulator can see a missing fence or a locked store, so this reads the
-// assembler's listing. Loads of arguments from the stack are left out.
+// assembler's listing. Loads of arguments and the upkeep of loops are left out.
 func TestInstructions(t *testing.T) {
 	instruction := regexp.MustCompile(`\(\S+\.s:\d+\)\s+(.*)`)
 	for arch, want := range map[string][]string{
@@ -33,12 +33,14 @@ func TestInstructions(t *testing.T) {
 			"Store64: MOVQ BX, (AX);",
 			"Ring: MOVQ BX, (AX); SFENCE; MOVQ DX, (CX);",
 			"Load64: MOVQ (AX), AX;",
+			"CopyPackets: MOVL (SI), AX; MOVUPS X0, 4(DI); MOVUPS X1, 16(DI); MOVUPS X2, 32(DI); MOVUPS X3, 48(DI); MOVL AX, (DI);",
 		},
 		"arm64": {
 			"Store32: DMB $2; MOVW R1, (R0);",
 			"Store64: DMB $2; MOVD R1, (R0);",
 			"Ring: DMB $2; MOVD R1, (R0); DSB $14; MOVD R3, (R2);",
 			"Load64: MOVD (R0), R0; DMB $1;",
+			"CopyPackets: MOVW R4, 4(R0); MOVD R5, 8(R0); STP (R6, R7), 16(R0); STP (R8, R9), 32(R0); STP (R10, R11), 48(R0); DMB $2; MOVW R3, (R0);",
 		},
 	} {
 		root, err := exec.Command("go", "env", "GOROOT").Output()
@@ -57,7 +59,7 @@ func TestInstructions(t *testing.T) {
 			switch text := strings.Join(strings.Fields(m[1]), " "); {
 			case strings.HasPrefix(text, "TEXT mmio."):
 				got = append(got, text[len("TEXT mmio."):strings.Index(text, "(")]+":")
-			case !regexp.MustCompile(`FUNCDATA|PCDATA|RET|SP\)|FP\)`).MatchString(text):
+			case !regexp.MustCompile(`FUNCDATA|PCDATA|RET|SP\)|FP\)|^(ADD|SUB|DEC|JNE|CBNZ|LDP)|MOVUPS \d|8\(R1\)`).MatchString(text):
 				got[len(got)-1] += " " + text + ";"
 			}
 		}

@@ -2,7 +2,10 @@
 
 package mmio
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"unsafe"
+)
 
 // These keep the module compiling. kfd.Open refuses a real driver here.
 
@@ -11,6 +14,15 @@ func Store32(p *uint32, v uint32) { atomic.StoreUint32(p, v) }
 
 // Store64 is [Store32] for 64 bits.
 func Store64(p *uint64, v uint64) { atomic.StoreUint64(p, v) }
+
+// CopyPackets copies n packets of 64 bytes, the first four of each last.
+func CopyPackets(dst, src unsafe.Pointer, n int) {
+	to, from := unsafe.Slice((*[16]uint32)(dst), n), unsafe.Slice((*[16]uint32)(src), n)
+	for i := range to {
+		copy(to[i][1:], from[i][1:])
+		atomic.StoreUint32(&to[i][0], from[i][0])
+	}
+}
 
 // Ring stores a queue's write pointer and then its doorbell.
 func Ring(writePointer *uint64, index uint64, doorbell *uint64, value uint64) {
