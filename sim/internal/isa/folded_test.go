@@ -4,6 +4,7 @@ package isa
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -254,6 +255,11 @@ ret void
 `, name, index, f.setup, &loads, e.body(f.pointer))
 }
 
+// Without ECC the compiler uses loads of half a register. On gfx12 it names
+// halves only if asked to, and the corpus covers the other way.
+var builds = flag.String("builds", "gfx90a -mattr=-sramecc,gfx950,gfx1030,gfx1100,gfx1201 -mattr=+real-true16",
+	"`list` of targets for TestOracleFoldedExpressions, each with any options for llc")
+
 // TestOracleFoldedExpressions holds the interpreter to LLVM from both sides:
 // its code generator says which instructions an expression means, and its
 // optimizer says what the value is.
@@ -261,9 +267,10 @@ func TestOracleFoldedExpressions(t *testing.T) {
 	all := readExpressions(t)
 	fold(t, all)
 	t.Logf("%d expressions", len(all))
-	for _, target := range []string{"gfx90a", "gfx950", "gfx1030", "gfx1100", "gfx1201"} {
-		t.Run(target, func(t *testing.T) {
+	for build := range strings.SplitSeq(*builds, ",") {
+		t.Run(build, func(t *testing.T) {
 			t.Parallel()
+			target, options, _ := strings.Cut(build, " ")
 			var ir strings.Builder
 			ir.WriteString("@lds = internal addrspace(3) global [1024 x i8] poison, align 16\n")
 			for n, e := range all {
@@ -271,7 +278,7 @@ func TestOracleFoldedExpressions(t *testing.T) {
 					ir.WriteString(e.kernel(fmt.Sprint(f.name, n), f))
 				}
 			}
-			object := compileIR(t, ir.String(), target)
+			object := compileIR(t, ir.String(), target, strings.Fields(options)...)
 			for n, e := range all {
 				for _, f := range e.flavours(target) {
 					e.check(t, loadObject(t, object, target, fmt.Sprint(f.name, n)), f)

@@ -194,7 +194,6 @@ func TestEveryComparison(t *testing.T) {
 			if got := w.mask(map[string]int{"cmp": asm.VCC, "cmpx": asm.Exec}[name[1]]); err != nil || got != want {
 				t.Errorf("%s: %s gave %016x, %v; want %016x", set.Name, in.Name, got, err, want)
 			}
-			b.core.report() // these count as checked, in GOKFD_ISA_COVERAGE
 		}
 	}
 }

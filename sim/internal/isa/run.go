@@ -110,8 +110,8 @@ func (s *scheduler) next() *group {
 	return g
 }
 
-// put takes a workgroup back. If every resident one has been sleeping, they
-// are waiting for the host, and it returns how long to pause.
+// put takes a workgroup back. If all resident ones have done nothing but sleep
+// for a while, they are waiting for the host, and it returns how long to pause.
 func (s *scheduler) put(g *group, state runState, err error) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -30,7 +30,12 @@ func defineMoves() {
 		define("v_mov_b"+t.suffix(), move, t, t)
 		define("v_cndmask_b"+t.suffix(), choose, t, t, t).readsMask = true
 	}
-	define("v_mov_b64", onIntegers(func(a, _, _ int64) int64 { return a }), b64, b64)
+	define("v_mov_b64", func(x *alu) {
+		d, a := x.d, x.src[0]
+		for i := range d.lo[:x.n] {
+			d.lo[i], d.hi[i] = a.lo[i], a.hi[i]
+		}
+	}, b64, b64)
 }
 
 func defineLogic() {
