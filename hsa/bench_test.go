@@ -135,6 +135,7 @@ func BenchmarkLongWait(b *testing.B) {
 						}
 					})
 				}
+				time.Sleep(wait / 4) // lets them all begin
 				before := processCPU(b)
 				time.Sleep(wait)
 				b.ReportMetric(100*float64(processCPU(b)-before)/float64(wait), "%core")

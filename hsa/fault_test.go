@@ -12,14 +12,13 @@ import (
 	"github.com/gokfd/gokfd/sim"
 )
 
-func (r *rig) fault(err error, kind hsa.FaultKind, words ...string) *hsa.Fault {
+func (r *rig) fault(err error, kind hsa.FaultKind, words ...string) {
 	r.Helper()
 	f, ok := errors.AsType[*hsa.Fault](err)
 	if !ok || f.Kind != kind {
 		r.Fatalf("got %v, want a %v", err, kind)
 	}
 	r.fails(err, nil, append(words, "fault")...)
-	return f
 }
 
 func TestEveryFaultReachesEveryWaiter(t *testing.T) {
@@ -100,7 +99,9 @@ func TestFaultNamesTheNearestBuffer(t *testing.T) {
 			r.roundTrip()
 			addr, index := target(r)
 			r.ok(r.s.Launch(r.kernel("store"), hsa.Cover(1, 1), addr, index))
-			f := r.fault(r.s.Sync(r.ctx), hsa.MemoryFault, text, "kernels in flight: store")
+			err := r.s.Sync(r.ctx)
+			r.fault(err, hsa.MemoryFault, text, "kernels in flight: store")
+			f, _ := errors.AsType[*hsa.Fault](err)
 			if page := (uint64(addr) + 4*uint64(index)) &^ 0xfff; f.Addr != page || !slices.Equal(f.Kernels, []string{"store"}) {
 				t.Errorf("address %#x and kernels %v, want %#x and store", f.Addr, f.Kernels, page)
 			}

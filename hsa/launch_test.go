@@ -107,8 +107,10 @@ func TestLaunchAllocatesNothingAndCallsNoDriver(t *testing.T) {
 			r.ok(r.s.Launch(k, hsa.Cover(i, 64), out, int16(i), int32(i), float32(i), i, mixed{int32(i), float32(i), float64(i)}))
 		}
 	}
-	for range 3 {
+	for range 4 { // until the queue has all the checkpoints that a batch takes
+		r.sim.Control.Hold(true)
 		launch()
+		r.sim.Control.Hold(false)
 		r.ok(r.s.Sync(r.ctx))
 	}
 	r.sim.Control.Hold(true)

@@ -14,11 +14,11 @@ import (
 const (
 	// spinTime covers a short kernel, for which a sleep would double the wait.
 	spinTime = 100 * time.Microsecond
-	// eventSleep is the most that a lost interrupt costs.
-	eventSleep = 25 * time.Millisecond
-	// Without an event, a pause is a fraction of the time waited so far.
-	minPause, maxPause = 50 * time.Microsecond, 10 * time.Millisecond
-	pauseFraction      = 8
+	// A sleep is a fraction of the time since the last waiter came, within
+	// bounds. With an event, its length is what a lost interrupt costs.
+	sleepFraction      = 8
+	minSleep, maxSleep = 25 * time.Millisecond, 200 * time.Millisecond
+	minPause, maxPause = 50 * time.Microsecond, 50 * time.Millisecond
 )
 
 // A Condition says whether a wait is over. An error also ends the wait. It may
@@ -38,6 +38,7 @@ type waits struct {
 	kick        chan struct{} // ends a pause
 	sleeping    atomic.Bool   // the sleeper is in the kernel, or about to be
 	woken       atomic.Bool   // Wake was called since the last checks began
+	deep        atomic.Bool   // the sleep is longer than minSleep
 	sleeper     sync.WaitGroup
 
 	mu      sync.Mutex // guards the rest, and is held while conditions run
@@ -50,7 +51,7 @@ var errStopped = fmt.Errorf("signal pool: %w", kfd.ErrClosed)
 
 // Wait waits until the condition holds or fails, or the context ends. It sees a
 // change at once if one of the pool's signals completes with it, and otherwise
-// within 25 ms.
+// within 25 ms or an eighth of the time waited, up to 200 ms.
 func (p *Pool) Wait(ctx context.Context, check Condition) error {
 	if done, err := p.spin(ctx, check); done || err != nil {
 		return err
@@ -132,7 +133,9 @@ func (p *Pool) add(check Condition) *waiter {
 		ws.pending = make(map[*waiter]struct{})
 	}
 	ws.pending[w] = struct{}{}
-	ws.endPause()
+	if ws.endPause(); ws.deep.Load() {
+		p.Wake()
+	}
 	if !ws.running {
 		ws.running = true
 		ws.sleeper.Go(p.sleep)
@@ -148,13 +151,21 @@ func (p *Pool) remove(w *waiter) {
 
 // sleep is the one goroutine that sleeps. It runs only while someone waits.
 func (p *Pool) sleep() {
-	since := time.Now()
-	for {
-		if !p.sleepOnEvent() {
+	ws := &p.waits
+	for since := time.Now(); ; {
+		ws.deep.Store(true) // first, so that a waiter whose kick comes too late wakes the sleep
+		select {
+		case <-ws.kick:
+			since = time.Now()
+		default:
+		}
+		length := time.Since(since) / sleepFraction
+		ws.deep.Store(length > minSleep)
+		if !p.sleepOnEvent(min(max(length, minSleep), maxSleep)) {
 			select {
-			case <-p.waits.kick:
+			case <-ws.kick:
 				since = time.Now()
-			case <-time.After(min(max(time.Since(since)/pauseFraction, minPause), maxPause)):
+			case <-time.After(min(max(length, minPause), maxPause)):
 			}
 			_ = p.process.PollFaults() // tried again after the next pause
 		}
@@ -165,16 +176,16 @@ func (p *Pool) sleep() {
 }
 
 // sleepOnEvent reports whether the kernel let it sleep.
-func (p *Pool) sleepOnEvent() bool {
+func (p *Pool) sleepOnEvent(length time.Duration) bool {
 	if p.event == nil {
-		return false
+		return p.waits.woken.Load()
 	}
 	p.waits.sleeping.Store(true)
 	defer p.waits.sleeping.Store(false)
 	if p.waits.woken.Load() {
 		return true
 	}
-	_, err := p.event.Wait(eventSleep)
+	_, err := p.event.Wait(length)
 	return err == nil
 }
 
@@ -191,6 +202,7 @@ func (p *Pool) checkAll() bool {
 		}
 	}
 	ws.running = len(ws.pending) > 0
+	ws.deep.Store(false)
 	return ws.running
 }
 
