@@ -66,6 +66,7 @@ var units = []struct {
 	{"inference", inferenceCases},
 	{"control", controlCases},
 	{"lanes", laneCases},
+	{"idioms", idiomCases},
 	{"libm", libmCases},
 }
 

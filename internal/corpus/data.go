@@ -161,6 +161,17 @@ func special[T float](r source, n int) []T {
 	})
 }
 
+// alike shuffles the first few values, which [special] made special, and makes some equal to the one before.
+func alike[T any](r source, values []T) []T {
+	r.Shuffle(len(values)/8, func(i, j int) { values[i], values[j] = values[j], values[i] })
+	for i := 1; i < len(values); i++ {
+		if r.IntN(4) == 0 {
+			values[i] = values[i-1]
+		}
+	}
+	return values
+}
+
 // sparseRows returns where each of some rows of random length starts, and where the last one ends.
 func sparseRows(r source, rows, longest int) (starts []u32, entries int) {
 	starts = make([]u32, rows+1)

@@ -80,7 +80,7 @@ func (g *generator) condition(depth int) string {
 	case 0, 1:
 		return "!" + c
 	case 2:
-		return "(" + c + pick(g.r, []string{" && ", " || ", " != "}) + g.condition(0) + ")"
+		return "(" + c + pick(g.r, []string{" && ", " || "}) + g.condition(0) + ")"
 	}
 	return c
 }

@@ -135,7 +135,30 @@ func laneCases(r source) []Case {
 	}
 }
 
-// libmCases has the only inexact comparisons. docs/corpus.md gives the reason for each bound.
+func idiomCases(r source) []Case {
+	const groups, group = 24, 4 // many workgroups, since each has one set of uniform values
+	const n = groups * group
+	return []Case{
+		launch("compare_floats", groups, group, out[u32](3*32*n),
+			in(alike(r, special[f16](r, 3*n))), in(alike(r, special[f32](r, 3*n))), in(alike(r, special[f64](r, 3*n)))),
+		launch("compare_integers", groups, group, out[u32](6*32*n),
+			in(alike(r, awkward[i16](r, 3*n))), in(alike(r, awkward[i32](r, 3*n))), in(alike(r, awkward[i64](r, 3*n)))),
+		launch("three_way_integers", 2, 48, out[u16](10*n), out[u32](10*n), in(awkward[u16](r, 3*n)), in(awkward[u32](r, 3*n))),
+		launch("idioms_f16", groups, group, out[f16](24*n), in(between[f16](r, 3*n, -12, 12))),
+		launch("idioms_f32", groups, group, out[f32](24*n), in(between[f32](r, 3*n, -12, 12))),
+		launch("idioms_f64", groups, group, out[f64](24*n), in(between[f64](r, 3*n, -12, 12))),
+		launch("idioms_bits", groups, group, out[u64](48*n), in(awkward[u64](r, 3*n))),
+		launch("half_registers", 2, 48, out[i16](48*n), inout(random[i8](r, 16*n)), in(random[i16](r, 2*n))),
+		launch("lds_strided", 2, 64, out[u32](128), in(random[u32](r, 128))),
+		launch("atomics_wrapping", 2, 48, out[u32](2*n), inout(below[u32](r, 5*n, 6)), out[u64](2*n), inout(below[u64](r, 5*n, 6)), in(below[u8](r, n, 6))),
+		launch("atomics_float", 2, 48, out[f32](2*n), inout(between[f32](r, 5*n, -9, 9)), out[f64](2*n), inout(between[f64](r, 5*n, -9, 9)), in(between[f64](r, n, -9, 9))),
+		launch("narrow_floats", 2, 48, out[f32](2*n), out[f16](4*n), in(special[f32](r, n))),
+		launch("packing_intrinsics", 2, 48, out[u32](10*n), in(awkward[u32](r, 3*n)), in(between[f32](r, n, -500, 500))),
+		launch("functions_f16", groups, group, out[f16](20*n).within(Tolerance{ULPs: 1}), in(between[f16](r, 3*n, 0.1, 12))),
+	}
+}
+
+// libmCases has nearly all the inexact comparisons. docs/corpus.md gives the reason for each bound.
 func libmCases(r source) []Case {
 	library := Tolerance{ULPs: 3}
 	return []Case{

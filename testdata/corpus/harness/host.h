@@ -226,6 +226,12 @@ WIDER(asinh) WIDER(cbrt) WIDER(log10) WIDER(sinh) WIDER(tanh) WIDER(erfc) WIDER(
 #define erfc wide_erfc
 #define j1 wide_j1
 
+// Clang calls this to round a float to bfloat16, and GCC 12's library lacks it.
+extern "C" __bf16 __truncsfbf2(float x) {
+  uint32_t u = __builtin_bit_cast(uint32_t, x);
+  return __builtin_bit_cast(__bf16, (uint16_t)(x != x ? 0x7fc0 : (u + 0x7fff + (u >> 16 & 1)) >> 16));
+}
+
 static float rsqrtf(float x) { return 1 / sqrt((double)x); }
 #define __expf expf
 #define __logf logf
