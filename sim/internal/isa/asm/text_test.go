@@ -289,4 +289,4 @@ func (v *view) parseModifier(in *Inst, t string) {
 
 // notCompute matches what the decoder takes apart only as far as its name,
 // and LLVM's remarks on operands that an instruction cannot have.
-var notCompute = regexp.MustCompile(`^$|/\*|^(image|tbuffer|exp|lds_|ds_(param|direct|gws|ordered|bvh))|interp|mfma|wmma|_format|scalef32|s_atc|prefetch| tfe|scale_offset|src_pops|lds_direct`)
+var notCompute = regexp.MustCompile(`^$|/\*|^(image|tbuffer|exp|lds_|ds_(param|direct|gws|ordered|bvh))|interp|mfma|wmma|_tr_|_format|scalef32|s_atc|prefetch| tfe|scale_offset|src_pops|lds_direct`)
