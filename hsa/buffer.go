@@ -45,9 +45,6 @@ func AllocFineGrained[T any](d *Device, n int) (*Buffer[T], error) {
 }
 
 func alloc[T any](d *Device, n int, kind kfd.MemoryKind) (*Buffer[T], error) {
-	if d == nil {
-		return nil, invalid("the device is nil: get one with Runtime.Device")
-	}
 	elem, err := elementSize[T]()
 	switch {
 	case err != nil:
@@ -176,12 +173,6 @@ func (b *Buffer[T]) Free() error {
 // memory shares itself when it is a kernel's argument.
 func (b *Buffer[T]) Share(with *Device) error {
 	v := b.asView()
-	switch {
-	case v.alloc == nil:
-		return errNilBuffer
-	case with == nil:
-		return invalid("the device is nil: get one with Runtime.Device")
-	}
 	if err := with.enter(); err != nil {
 		return err
 	}

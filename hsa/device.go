@@ -164,17 +164,21 @@ func (d *Device) sync(ctx context.Context) error {
 			return err
 		}
 	}
-	d.settle()
-	return nil
+	return d.settle()
 }
 
-// settle follows the host's seeing that work has finished.
-func (d *Device) settle() {
+// settle follows the host's seeing that work has finished. A short kernel may
+// signal before its fault is reported, so that is no proof that it succeeded.
+func (d *Device) settle() error {
 	d.rt.epoch.Add(1)
 	if d.rt.serving.Load() {
 		d.rt.orderOutput()
 	}
 	d.chores.run()
+	if err := d.gpu.Fault(); err != nil {
+		return d.fail(err)
+	}
+	return nil
 }
 
 // busy appends fences that together follow all work queued on the device.
@@ -196,8 +200,13 @@ func (d *Device) busy(fences []*fence) ([]*fence, error) {
 	return fences, nil
 }
 
+var errNilDevice = invalid("the device is nil: get one with Runtime.Device")
+
 // enter is [Runtime.enter] for a call that needs the GPU to work.
 func (d *Device) enter() error {
+	if d == nil {
+		return errNilDevice
+	}
 	if err := d.rt.enter(); err != nil {
 		return err
 	}
@@ -235,7 +244,11 @@ func (d *Device) drain() error {
 			return err
 		}
 	}
-	return d.sync(inPassing)
+	if err := d.sync(inPassing); err != nil {
+		return err
+	}
+	_ = d.rt.process.PollFaults() // a last look, for a fault that no wait has slept through
+	return d.settle()
 }
 
 func (d *Device) closeQueues() error {

@@ -42,7 +42,7 @@ func (s *Stream) Wait(e *Event) error {
 	}
 	defer s.dev.rt.leave()
 	switch {
-	case e == nil:
+	case e == nil || e.fence == nil:
 		return errNilEvent
 	case e.fence.dev.rt != s.dev.rt:
 		return invalid("the event belongs to another runtime")
@@ -55,7 +55,7 @@ func (s *Stream) Wait(e *Event) error {
 
 // Sync waits until the event has happened.
 func (e *Event) Sync(ctx context.Context) error {
-	if e == nil {
+	if e == nil || e.fence == nil {
 		return errNilEvent
 	}
 	d := e.fence.dev
@@ -66,14 +66,13 @@ func (e *Event) Sync(ctx context.Context) error {
 	if err := e.fence.wait(ctx, "waiting for an event"); err != nil {
 		return err
 	}
-	d.settle()
-	return nil
+	return d.settle()
 }
 
 // Query reports whether the event has happened, without waiting. An error means
-// that it never will.
+// that it never will, or that its work cannot be trusted.
 func (e *Event) Query() (happened bool, err error) {
-	if e == nil {
+	if e == nil || e.fence == nil {
 		return false, errNilEvent
 	}
 	d := e.fence.dev
@@ -84,13 +83,16 @@ func (e *Event) Query() (happened bool, err error) {
 	if !e.fence.finished() {
 		return false, d.poll()
 	}
-	d.settle()
-	return true, nil
+	err = d.settle()
+	return err == nil, err
 }
 
 // Done returns a channel for select. It is closed when the event has happened
 // or never will: [Event.Query] tells which.
 func (e *Event) Done() <-chan struct{} {
+	if e == nil {
+		e = new(Event) // whose Sync fails at once
+	}
 	e.watch.Do(func() {
 		e.done = make(chan struct{})
 		go func() {

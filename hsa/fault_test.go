@@ -115,6 +115,13 @@ func TestCloseReportsAFaultThatNobodySaw(t *testing.T) {
 	r.fault(r.rt.Close(), hsa.MemoryFault)
 }
 
+func TestCloseReportsAFaultThatCameAfterTheSignal(t *testing.T) {
+	r := simRig(t, "gfx1100")
+	r.roundTrip()
+	r.sim.Control.Reset(0)
+	r.fault(r.rt.Close(), hsa.Reset)
+}
+
 // Linux 6.1 sets the event of a reset and copies out none of its data.
 func TestFaultsOnTheOldestKernel(t *testing.T) {
 	r := rigWith(t, simtest.New(t, sim.Config{KFDMinor: 11}, "gfx90a"))

@@ -24,7 +24,8 @@ type Module struct {
 
 // Load loads compiled code and runs its constructors. code is an hsaco, an
 // offload bundle, or a host program or library that holds one for the device.
-// It is not used after Load returns.
+// It is not used after Load returns. The code takes its turn among the device's
+// uploads, so it waits if one of those waits for a long kernel.
 func (d *Device) Load(code []byte) (*Module, error) {
 	if err := d.enter(); err != nil {
 		return nil, err

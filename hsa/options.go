@@ -56,7 +56,9 @@ func WithTimeline(w io.Writer) Option {
 func configure(options []Option) (config, error) {
 	c := config{stallTimeout: 30 * time.Second, stackSize: 1024, output: hostcall.Output{Stdout: os.Stdout, Stderr: os.Stderr}}
 	for _, o := range options {
-		o(&c)
+		if o != nil {
+			o(&c)
+		}
 	}
 	if c.stallTimeout <= 0 {
 		return c, invalid("a stall timeout of %v: it must be positive", c.stallTimeout)

@@ -121,6 +121,9 @@ func (rt *Runtime) DefaultDevice() (*Device, error) {
 // the GPU stalls, the work is dropped and the error is [ErrStalled]. What the
 // driver refuses to release is tried again by the next Close.
 func (rt *Runtime) Close() error {
+	if rt == nil { // deferred before the error of Open was checked
+		return nil
+	}
 	rt.closing.Lock()
 	defer rt.closing.Unlock()
 	if !rt.state.CompareAndSwap(running, evicting) {
@@ -142,7 +145,7 @@ func (rt *Runtime) Close() error {
 		errs = append(errs, rt.timeline.close())
 	}
 	if rt.signals != nil {
-		errs = append(errs, rt.signals.Close())
+		rt.signals.Stop() // the process frees the signals, once its queues are gone
 	}
 	return errors.Join(append(errs, rt.process.Close())...)
 }

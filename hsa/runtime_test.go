@@ -267,6 +267,30 @@ func TestUseAfterClose(t *testing.T) {
 	}
 }
 
+func TestNilIsAnError(t *testing.T) {
+	r := anyRig(t, nil)
+	r.stream(nil)
+	var (
+		dev  *hsa.Device
+		s    *hsa.Stream
+		e    *hsa.Event
+		mod  *hsa.Module
+		step *hsa.Step
+	)
+	<-e.Done()
+	second := func(_ any, err error) error { return err }
+	for i, err := range []error{
+		second(dev.NewStream()), second(dev.Load(nil)), dev.Sync(r.ctx), second(dev.NewSequence().Add(nil, hsa.Grid{})), r.alloc(1).Share(dev),
+		s.Launch(nil, hsa.Grid{}), s.Sync(r.ctx), s.Close(), r.s.Wait(e), r.s.Wait(new(hsa.Event)), r.s.Replay(nil),
+		e.Sync(r.ctx), second(hsa.Elapsed(e, e)), second(mod.Kernel("")), mod.Free(), step.SetArg(0, nil),
+	} {
+		if !errors.Is(err, hsa.ErrInvalid) {
+			t.Errorf("call %d: %v", i, err)
+		}
+	}
+	r.ok((*hsa.Runtime)(nil).Close())
+}
+
 func TestChildProcessChangesNothing(t *testing.T) {
 	r := anyRig(t)
 	x := r.holding(ramp(64))

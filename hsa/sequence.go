@@ -56,7 +56,7 @@ var (
 
 // edit runs a change to the sequence.
 func (q *Sequence) edit(change func() error) error {
-	if q == nil {
+	if q == nil || q.dev == nil {
 		return errNilSequence
 	}
 	if err := q.dev.rt.enter(); err != nil {
@@ -96,10 +96,17 @@ func (q *Sequence) Add(k *Kernel, g Grid, args ...any) (step *Step, err error) {
 	return step, err
 }
 
+func (st *Step) edit(change func() error) error {
+	if st == nil {
+		return invalid("the step is nil: make one with Sequence.Add")
+	}
+	return st.sequence.edit(change)
+}
+
 // SetArg changes an argument, counted from 0, for later replays. Those already
 // queued keep the old value.
 func (st *Step) SetArg(i int, arg any) error {
-	return st.sequence.edit(func() error {
+	return st.edit(func() error {
 		if i < 0 || i >= len(st.kernel.params) {
 			return invalid("kernel %v has no argument %d: it takes %d", st.kernel, i, len(st.kernel.params))
 		}
@@ -114,7 +121,7 @@ func (st *Step) SetArg(i int, arg any) error {
 
 // SetGrid changes the grid for later replays.
 func (st *Step) SetGrid(g Grid) error {
-	return st.sequence.edit(func() error {
+	return st.edit(func() error {
 		if !st.kernel.allows(&g) {
 			return st.kernel.gridError(g)
 		}

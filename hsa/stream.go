@@ -70,7 +70,9 @@ func (d *Device) NewStream(options ...StreamOption) (*Stream, error) {
 	defer d.rt.leave()
 	var c streamConfig
 	for _, o := range options {
-		o(&c)
+		if o != nil {
+			o(&c)
+		}
 	}
 	if c.priority < LowPriority || c.priority > HighPriority {
 		return nil, invalid("priority %d is none of LowPriority, NormalPriority and HighPriority", c.priority)
@@ -154,7 +156,7 @@ func (s *Stream) sync(ctx context.Context, stage string) error {
 	}
 	if err == nil {
 		s.staging.reclaim()
-		s.dev.settle()
+		err = s.dev.settle()
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,7 +25,11 @@ type Event struct {
 	id      uint32
 	mailbox uint64
 	age     uint64 // as last seen; 0 on a kernel without ages
+
+	destroyed atomic.Bool
 }
+
+var errEventDestroyed = fmt.Errorf("event: %w", ErrClosed)
 
 // NewEvent creates an event that every acquired GPU can set. A process has at
 // most 4095; the next fails with ENOSPC.
@@ -102,8 +107,8 @@ func (e *Event) Destroy() error { return e.ifLive(e.destroy) }
 func (e *Event) ifLive(f func() error) error {
 	e.p.k.mu.Lock()
 	defer e.p.k.mu.Unlock()
-	if _, ok := e.p.events[e]; !ok {
-		return fmt.Errorf("event: %w", ErrClosed)
+	if e.destroyed.Load() {
+		return errEventDestroyed
 	}
 	return f()
 }
@@ -112,6 +117,7 @@ func (e *Event) destroy() error {
 	err := call(e.p, ioctl.AMDKFD_IOC_DESTROY_EVENT, &ioctl.DestroyEventArgs{EventID: e.id})
 	if err == nil {
 		delete(e.p.events, e)
+		e.destroyed.Store(true)
 	}
 	return err
 }
@@ -120,19 +126,18 @@ func (e *Event) destroy() error {
 // timeout passes, and reports whether it was woken. The driver may cut the
 // timeout short. Only one goroutine at a time may wait on an event.
 func (e *Event) Wait(timeout time.Duration) (woken bool, err error) {
-	if err := e.ifLive(func() error { return nil }); err != nil {
-		return false, err
+	if e.destroyed.Load() {
+		return false, errEventDestroyed
 	}
 	return e.p.wait(e, timeout)
 }
 
 // wait waits for the fault events and, if it is not nil, for e.
 func (p *Process) wait(e *Event, timeout time.Duration) (woken bool, err error) {
-	if err := p.lock(); err != nil {
-		return false, err
+	if p.closed.Load() {
+		return false, errProcessClosed
 	}
-	faultEvents := p.faultEvents
-	p.unlock()
+	faultEvents := [2]*Event{p.faultEvents[0].Load(), p.faultEvents[1].Load()}
 
 	// The entries start as zeros: only those that fired are written.
 	entries := make([]ioctl.EventData, 0, len(faultEvents)+1)

@@ -59,15 +59,11 @@ var faultEventTypes = [2]uint32{ioctl.KFD_IOC_EVENT_MEMORY, ioctl.KFD_IOC_EVENT_
 
 // watchFaults creates the fault events, which must exist before any queue.
 // They do not reset themselves, since that could lose a report.
-func (p *Process) watchFaults() (err error) {
-	for i, eventType := range faultEventTypes {
-		if p.faultEvents[i] == nil && !p.caps.NoFaultReports {
-			if p.faultEvents[i], err = p.createEvent(&ioctl.CreateEventArgs{EventType: eventType}); err != nil {
-				return err
-			}
-		}
+func (p *Process) watchFaults() error {
+	if p.caps.NoFaultReports {
+		return nil
 	}
-	return nil
+	return errors.Join(p.renewFaultEvent(0, nil), p.renewFaultEvent(1, nil))
 }
 
 func (p *Process) recordFaults(events [2]*Event, memory *ioctl.MemoryExceptionData, hw *ioctl.HWExceptionData) error {
@@ -100,10 +96,10 @@ func sameCard(a, b *topology.Node) bool {
 	return a.GPUID == b.GPUID || a.PCI.Domain == b.PCI.Domain && a.PCI.Bus == b.PCI.Bus && a.PCI.Device == b.PCI.Device
 }
 
-// renewFaultEvent replaces an event that has fired, as it cannot be reset and
-// the other GPUs still need watching.
+// renewFaultEvent makes an event, or replaces one that has fired: it cannot be
+// reset, and the other GPUs still need watching.
 func (p *Process) renewFaultEvent(i int, fired *Event) error {
-	if p.closed || p.faultEvents[i] != fired {
+	if p.closed.Load() || p.faultEvents[i].Load() != fired {
 		return nil
 	}
 	fresh, err := p.createEvent(&ioctl.CreateEventArgs{EventType: faultEventTypes[i]})
@@ -111,7 +107,7 @@ func (p *Process) renewFaultEvent(i int, fired *Event) error {
 		return err
 	}
 	// The old event stays until Close, since another wait may still name it.
-	p.faultEvents[i] = fresh
+	p.faultEvents[i].Store(fresh)
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"time"
 	"unsafe"
 
@@ -36,7 +37,8 @@ type GPU struct {
 }
 
 // Acquire takes the address space of one of [Process.System]'s GPUs, which
-// wakes it. Asking again returns the same GPU.
+// wakes it. The first call also wakes every other GPU from gfx11 on. Asking again
+// returns the same GPU.
 func (p *Process) Acquire(node *topology.GPU) (*GPU, error) {
 	if err := p.lock(); err != nil {
 		return nil, err
@@ -49,6 +51,9 @@ func (p *Process) Acquire(node *topology.GPU) (*GPU, error) {
 		return nil, node.Unsupported // touching it may crash the kernel
 	}
 	s, err := p.acquireSpace(node.Node)
+	if err == nil {
+		err = p.enableRuntime()
+	}
 	if err == nil {
 		err = p.watchFaults()
 	}
@@ -64,8 +69,8 @@ func (p *Process) Acquire(node *topology.GPU) (*GPU, error) {
 func (p *Process) acquireSpace(node *topology.Node) (*space, error) {
 	s := p.k.spaces[node.GPUID]
 	if s == nil {
-		i := slices.IndexFunc(p.k.apertures, func(a ioctl.ProcessDeviceApertures) bool { return a.GPUID == node.GPUID })
-		if i < 0 {
+		apertures := p.aperturesOf(node)
+		if apertures == nil {
 			return nil, fmt.Errorf("KFD did not give gpu_id %#x to this process: a device cgroup denies %s, or the GPU appeared after the process opened KFD",
 				node.GPUID, node.RenderNode())
 		}
@@ -73,7 +78,7 @@ func (p *Process) acquireSpace(node *topology.Node) (*space, error) {
 		if err != nil {
 			return nil, err
 		}
-		s = &space{node: node, renderFD: fd, apertures: p.k.apertures[i]}
+		s = &space{node: node, renderFD: fd, apertures: *apertures}
 		p.k.spaces[node.GPUID] = s
 	}
 	if !s.acquired {
@@ -96,6 +101,42 @@ func (p *Process) acquireSpace(node *topology.Node) (*space, error) {
 	}
 	s.ready = err == nil
 	return s, err
+}
+
+// enableRuntime has the kernel report queue exceptions, under libhsakmt's
+// conditions. It must precede every queue.
+func (p *Process) enableRuntime() error {
+	gpus := slices.DeleteFunc(slices.Clone(p.system.Nodes), func(n *topology.Node) bool { return n.Err != nil || !n.IsGPU() })
+	oldFirmware := slices.ContainsFunc(gpus, func(n *topology.Node) bool { return n.Capability&topology.CapDebugFirmware == 0 })
+	if p.k.runtimeEnabled.Load() || p.k.minor < runtimeEnableMinor || p.caps.NoFaultReports || oldFirmware {
+		return nil
+	}
+	// From gfx11 on, the call writes to the scheduler of each of the process's
+	// GPUs, hidden ones too, without waking it. ROCr has acquired them all by
+	// then, but for those whose render node does not open.
+	for _, n := range gpus {
+		if n.Target.Major >= 11 && p.aperturesOf(n) != nil {
+			if _, err := p.acquireSpace(n); err != nil && !errors.Is(err, topology.ErrNoGPU) {
+				return err
+			}
+		}
+	}
+	err := call(p, ioctl.AMDKFD_IOC_RUNTIME_ENABLE, &ioctl.RuntimeEnableArgs{ModeMask: ioctl.KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK})
+	if err != nil && !errors.Is(err, syscall.EBUSY) { // EBUSY: it is on already
+		return err
+	}
+	p.k.runtimeEnabled.Store(true)
+	return nil
+}
+
+// aperturesOf returns nil for a GPU that KFD did not give to the process.
+func (p *Process) aperturesOf(node *topology.Node) *ioctl.ProcessDeviceApertures {
+	for i, a := range p.k.apertures {
+		if a.GPUID == node.GPUID {
+			return &p.k.apertures[i]
+		}
+	}
+	return nil
 }
 
 // Process returns the process that acquired the GPU.

@@ -183,6 +183,28 @@ func TestQueueErrors(t *testing.T) {
 	}
 }
 
+// A sleeping GPU from gfx11 on would not answer RUNTIME_ENABLE.
+func TestRuntimeIsEnabledOnceEveryScheduledGPUIsAwake(t *testing.T) {
+	t.Setenv("ROCR_VISIBLE_DEVICES", "0")
+	var calls []string
+	p, err := kfd.Open(intercepted{simtest.New(t, sim.Config{}, "gfx942,gfx1201,gfx1030,gfx1100"), func(req ioctl.Request, _ unsafe.Pointer, pass func() error) error {
+		if req == ioctl.AMDKFD_IOC_SET_MEMORY_POLICY || req == ioctl.AMDKFD_IOC_RUNTIME_ENABLE {
+			calls = append(calls, req.String())
+		}
+		return pass()
+	}})
+	simtest.Must(t, err)
+	defer func() { simtest.Must(t, p.Close()) }()
+	if len(calls) > 0 {
+		t.Errorf("Open woke a GPU: %v", calls)
+	}
+	_, err = p.Acquire(p.System().GPUs[0])
+	simtest.Must(t, err)
+	if got := fmt.Sprint(calls); got != "[SET_MEMORY_POLICY SET_MEMORY_POLICY SET_MEMORY_POLICY RUNTIME_ENABLE]" || !p.ReportsTraps() {
+		t.Errorf("the calls were %s", got)
+	}
+}
+
 func TestClockDurationDoesNotOverflow(t *testing.T) {
 	if got := (kfd.Clock{Hertz: 25e6}).Duration(-25e6*86400 - 1); got != -24*time.Hour-40 {
 		t.Errorf("got %v", got)

@@ -14,6 +14,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"unsafe"
 
@@ -28,6 +29,8 @@ var (
 	// ErrOldKernel is the error of a kernel whose KFD gokfd cannot drive.
 	ErrOldKernel = errors.New("unsupported KFD version")
 )
+
+var errProcessClosed = fmt.Errorf("KFD process: %w", ErrClosed)
 
 // The KFD 1.x versions that gokfd tells apart.
 const (
@@ -47,7 +50,7 @@ type kept struct {
 	minor          int
 	apertures      []ioctl.ProcessDeviceApertures
 	xnack          bool
-	runtimeEnabled bool
+	runtimeEnabled atomic.Bool
 	ready          bool
 	spaces         map[uint32]*space // by gpu_id
 	eventPage      *Memory
@@ -62,13 +65,14 @@ type Process struct {
 	system *topology.System
 	k      *kept
 
-	closed bool
+	closed atomic.Bool
 	gpus   map[uint32]*GPU
 	memory map[*Memory]struct{}
 	queues map[*Queue]struct{}
 	events map[*Event]struct{}
-	// faultEvents are the memory and the hardware exception event.
-	faultEvents [2]*Event
+	// faultEvents are the memory and the hardware exception event. A wait reads
+	// them without the lock, which a large allocation holds for long.
+	faultEvents [2]atomic.Pointer[Event]
 }
 
 // Open finds the GPUs that the environment leaves visible and connects to KFD.
@@ -108,8 +112,8 @@ func Open(d ioctl.Driver) (*Process, error) {
 	return p, nil
 }
 
-// connect does what is done once in a process, and before any queue exists.
-// After a failure it can be run again.
+// connect does what is done once in a process, and wakes no GPU. After a
+// failure it can be run again.
 func (p *Process) connect() (err error) {
 	k := p.k
 	if !k.opened {
@@ -127,13 +131,6 @@ func (p *Process) connect() (err error) {
 	// A kernel built without SVM refuses the query, and has XNACK off.
 	xnack := ioctl.SetXnackModeArgs{XnackEnabled: -1}
 	k.xnack = call(p, ioctl.AMDKFD_IOC_SET_XNACK_MODE, &xnack) == nil && xnack.XnackEnabled != 0
-	if p.canEnableRuntime() {
-		err := call(p, ioctl.AMDKFD_IOC_RUNTIME_ENABLE, &ioctl.RuntimeEnableArgs{ModeMask: ioctl.KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK})
-		if err != nil && !errors.Is(err, syscall.EBUSY) { // EBUSY: it is on already
-			return err
-		}
-		k.runtimeEnabled = true
-	}
 	return nil
 }
 
@@ -182,16 +179,6 @@ func (p *Process) readApertures() ([]ioctl.ProcessDeviceApertures, error) {
 	return list[:min(len(list), int(args.NumOfNodes))], nil
 }
 
-// canEnableRuntime applies libhsakmt's conditions for RUNTIME_ENABLE.
-func (p *Process) canEnableRuntime() bool {
-	for _, n := range p.system.Nodes {
-		if n.Err == nil && n.IsGPU() && n.Capability&topology.CapDebugFirmware == 0 {
-			return false
-		}
-	}
-	return p.k.minor >= runtimeEnableMinor && !p.caps.NoFaultReports
-}
-
 // System returns the machine as it was seen at [Open].
 func (p *Process) System() *topology.System { return p.system }
 
@@ -209,8 +196,8 @@ func (p *Process) Version() (major, minor int) { return 1, p.k.minor }
 func (p *Process) XNACK() bool { return p.k.xnack }
 
 // ReportsTraps reports whether the kernel passes a wave's trap on to its queue.
-// It does from KFD 1.13 on, if every GPU's firmware is recent enough.
-func (p *Process) ReportsTraps() bool { return p.k.runtimeEnabled }
+// Once a GPU is acquired it does, from KFD 1.13 on, if every GPU's firmware is recent enough.
+func (p *Process) ReportsTraps() bool { return p.k.runtimeEnabled.Load() }
 
 // Close destroys the process's queues, dropping their pending work, and then
 // its events and memory. What could not be released is tried again by the next
@@ -220,7 +207,7 @@ func (p *Process) Close() error {
 	_ = p.PollFaults()
 	p.k.mu.Lock()
 	defer p.k.mu.Unlock()
-	p.closed = true
+	p.closed.Store(true)
 	var errs []error
 	for q := range p.queues {
 		errs = append(errs, q.destroy())
@@ -243,9 +230,9 @@ func (p *Process) Close() error {
 // lock takes the lock unless the process is closed.
 func (p *Process) lock() error {
 	p.k.mu.Lock()
-	if p.closed {
+	if p.closed.Load() {
 		p.k.mu.Unlock()
-		return fmt.Errorf("KFD process: %w", ErrClosed)
+		return errProcessClosed
 	}
 	return nil
 }

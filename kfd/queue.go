@@ -148,8 +148,8 @@ func (q *Queue) create(c QueueConfig) (err error) {
 
 func (q *Queue) createCompute(c QueueConfig, args *ioctl.CreateQueueArgs) error {
 	g := q.gpu
-	// libhsakmt gives the AQL queues of gfx942 and its successors none.
-	if t := g.node.Target; t.Major != 9 || t.Minor < 4 {
+	// libhsakmt gives the AQL queues of gfx942 none.
+	if t := g.node.Target; t.Major != 9 || t.Minor != 4 {
 		eop, err := g.alloc(eopSize, endOfPipe)
 		if err != nil {
 			return err
@@ -176,7 +176,7 @@ func (q *Queue) createCompute(c QueueConfig, args *ioctl.CreateQueueArgs) error 
 			return err
 		}
 		if i == len(layouts)-1 {
-			return fmt.Errorf("%w (the kernel may want other context-save sizes than those tried: %v; please report this with the output of kfdinfo -save)", err, layouts)
+			return fmt.Errorf("%w (the kernel may want other context-save sizes than those tried: %v; the page size is %d; please report this with the output of kfdinfo -save)", err, layouts, pageSize)
 		}
 		q.warning = fmt.Sprintf("this kernel demands a context-save area that is too small for %v, so preemption may corrupt or hang a kernel; update to a kernel from 2026 or later", g.node.Target)
 	}

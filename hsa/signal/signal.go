@@ -147,10 +147,10 @@ func (p *Pool) grow() error {
 	return nil
 }
 
-// Close ends every wait and frees the signals. Destroy the queues first: a GPU
-// may still read a signal after it has reached 0.
+// Close ends every wait and frees the signals, which must not be touched again.
+// Destroy the queues first: a GPU may still read a signal after it has reached 0.
 func (p *Pool) Close() error {
-	p.stopWaits()
+	p.Stop()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {

@@ -101,6 +101,23 @@ func TestFaultAndCloseEndWaits(t *testing.T) {
 	})
 }
 
+func TestCloseUnderASpinningWaiter(t *testing.T) {
+	for range 20 {
+		_, pool := newPool(t, true)
+		s, err := pool.New(1)
+		simtest.Must(t, err)
+		spinning, result := make(chan struct{}), make(chan error)
+		started := sync.OnceFunc(func() { close(spinning) })
+		go func() {
+			result <- pool.Wait(t.Context(), func() (bool, error) { started(); return s.Load() == 0, nil })
+		}()
+		<-spinning
+		simtest.Must(t, pool.Close())
+		simtest.WantError(t, <-result, kfd.ErrClosed)
+		simtest.WantError(t, s.Wait(t.Context()), kfd.ErrClosed)
+	}
+}
+
 func TestSignalsAreRecycledOnce(t *testing.T) {
 	_, pool := newPool(t, true)
 	first, err := pool.New(1)

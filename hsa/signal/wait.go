@@ -33,6 +33,8 @@ type waiter struct {
 
 // waits is the part of a pool that sleeps.
 type waits struct {
+	callers     atomic.Int32 // of Wait, whose conditions may read signals
+	stopped     atomic.Bool
 	spinners    atomic.Int32
 	maxSpinners int32
 	kick        chan struct{} // ends a pause
@@ -44,7 +46,6 @@ type waits struct {
 	mu      sync.Mutex // guards the rest, and is held while conditions run
 	pending map[*waiter]struct{}
 	running bool
-	stopped bool
 }
 
 var errStopped = fmt.Errorf("signal pool: %w", kfd.ErrClosed)
@@ -53,6 +54,11 @@ var errStopped = fmt.Errorf("signal pool: %w", kfd.ErrClosed)
 // change at once if one of the pool's signals completes with it, and otherwise
 // within 25 ms or an eighth of the time waited, up to 200 ms.
 func (p *Pool) Wait(ctx context.Context, check Condition) error {
+	p.waits.callers.Add(1)
+	defer p.waits.callers.Add(-1)
+	if p.waits.stopped.Load() {
+		return errStopped
+	}
 	if done, err := p.spin(ctx, check); done || err != nil {
 		return err
 	}
@@ -120,7 +126,7 @@ func (p *Pool) add(check Condition) *waiter {
 	w, ws := &waiter{check, make(chan error, 1)}, &p.waits
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if ws.stopped {
+	if ws.stopped.Load() {
 		w.result <- errStopped
 		return w
 	}
@@ -206,10 +212,12 @@ func (p *Pool) checkAll() bool {
 	return ws.running
 }
 
-func (p *Pool) stopWaits() {
+// Stop ends every wait, present and future, and leaves the signals mapped for a
+// queue that could not be destroyed. The process frees them.
+func (p *Pool) Stop() {
 	ws := &p.waits
 	ws.mu.Lock()
-	ws.stopped = true
+	ws.stopped.Store(true)
 	for w := range ws.pending {
 		w.result <- errStopped
 	}
@@ -217,4 +225,7 @@ func (p *Pool) stopWaits() {
 	ws.mu.Unlock()
 	p.Wake()
 	ws.sleeper.Wait()
+	for ws.callers.Load() > 0 {
+		time.Sleep(spinTime)
+	}
 }

@@ -8,11 +8,20 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"github.com/google/go-cmp/cmp"
 )
 
 func TestStoresAndLoads(t *testing.T) {
+	var from, to [3][16]uint32
+	for i := range 32 {
+		from[i/16][i%16] = 0x80000000 + uint32(i)
+	}
+	from[2][0] = 1
+	if CopyPackets(unsafe.Pointer(&to), unsafe.Pointer(&from), 2); to != [3][16]uint32{from[0], from[1]} {
+		t.Errorf("CopyPackets gave %#x", to)
+	}
 	var half [2]uint32
 	var words [3]uint64
 	Store32(&half[0], 0x80000001)

@@ -26,7 +26,7 @@ type Driver interface {
 	// Ioctl issues one request. arg points to req.Size() bytes.
 	Ioctl(fd int, req Request, arg unsafe.Pointer) error
 
-	// Reserve sets aside inaccessible, page-aligned addresses.
+	// Reserve sets aside inaccessible, page-aligned addresses below 2^47.
 	Reserve(size uintptr) (addr uintptr, err error)
 	// Mmap maps a device over reserved addresses: shared, readable, writable
 	// and not inherited by children. All 64 bits of offset are significant.

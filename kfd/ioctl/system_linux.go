@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gokfd/gokfd/internal/lowaddr"
 )
 
 type linux struct{ Base }
@@ -29,9 +31,10 @@ func (*linux) Open(path string) (int, error) {
 }
 
 func (*linux) Ioctl(fd int, req Request, arg unsafe.Pointer) error {
-	if req == AMDKFD_IOC_FREE_MEMORY_OF_GPU {
-		// Before 2026, a FREE that a signal interrupts unlinks its buffer a
-		// second time when restarted, and Go's preemption sends signals.
+	if req != AMDKFD_IOC_WAIT_EVENTS {
+		// Go programs get signals, and some handlers cannot bear a restart: in
+		// Linux 6.12, FREE then unlinks its buffer twice, and ACQUIRE_VM uses
+		// memory that it has freed.
 		defer blockSignals()()
 	}
 	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), uintptr(req), uintptr(arg))
@@ -54,8 +57,7 @@ func blockSignals() (restore func()) {
 }
 
 func (*linux) Reserve(size uintptr) (uintptr, error) {
-	p, err := unix.MmapPtr(-1, 0, nil, size, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
-	return uintptr(p), err
+	return lowaddr.Reserve(size, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
 }
 
 func (*linux) Mmap(addr, size uintptr, fd int, offset uint64) error {

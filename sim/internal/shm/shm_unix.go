@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gokfd/gokfd/internal/lowaddr"
 	"github.com/gokfd/gokfd/internal/rawmem"
 )
 
@@ -30,11 +31,8 @@ func (f *File) MapAt(addr, size uintptr, off int64) error {
 	return err
 }
 
-// Reserve sets aside inaccessible addresses.
-func Reserve(size uintptr) (uintptr, error) {
-	p, err := unix.MmapPtr(-1, 0, nil, size, unix.PROT_NONE, anonymous)
-	return uintptr(p), err
-}
+// Reserve sets aside inaccessible addresses that a GPU can reach.
+func Reserve(size uintptr) (uintptr, error) { return lowaddr.Reserve(size, anonymous) }
 
 // Blank replaces whatever is mapped at addr with zeros.
 func Blank(addr, size uintptr) error {
