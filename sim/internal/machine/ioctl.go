@@ -147,14 +147,14 @@ func (m *Machine) benchmarkIoctl(req ioctl.Request, arg []byte) bool {
 
 // copyIn and copyOut follow a pointer inside an argument.
 func (p *Process) copyIn(addr uint64, b []byte) error {
-	if len(b) > 0 && (addr == 0 || p.client.Read(addr, b) != nil) {
+	if len(b) > 0 && p.client.Read(addr, b) != nil {
 		return syscall.EFAULT
 	}
 	return nil
 }
 
 func (p *Process) copyOut(addr uint64, b []byte) error {
-	if len(b) > 0 && (addr == 0 || p.client.Write(addr, b) != nil) {
+	if len(b) > 0 && p.client.Write(addr, b) != nil {
 		return syscall.EFAULT
 	}
 	return nil

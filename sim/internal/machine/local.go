@@ -125,21 +125,24 @@ func (c *localClient) File(fd int) *File {
 }
 
 func (*localClient) Read(addr uint64, p []byte) error {
-	return guarded(func() { copy(p, rawmem.Slice[byte](uintptr(addr), len(p))) })
+	return guarded(addr, len(p), func(theirs []byte) { copy(p, theirs) })
 }
 
 func (*localClient) Write(addr uint64, p []byte) error {
-	return guarded(func() { copy(rawmem.Slice[byte](uintptr(addr), len(p)), p) })
+	return guarded(addr, len(p), func(theirs []byte) { copy(theirs, p) })
 }
 
 // guarded turns a bad address into EFAULT.
-func guarded(access func()) (err error) {
+func guarded(addr uint64, n int, access func([]byte)) (err error) {
+	if addr == 0 || addr >= userAddressEnd { // the race detector makes slicing these fatal
+		return syscall.EFAULT
+	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if recover() != nil {
 			err = syscall.EFAULT
 		}
 	}()
-	access()
+	access(rawmem.Slice[byte](uintptr(addr), n))
 	return nil
 }
