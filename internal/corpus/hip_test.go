@@ -3,12 +3,18 @@
 package corpus
 
 import (
+	"flag"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gokfd/gokfd/internal/rocmtest"
+	"github.com/gokfd/gokfd/sim"
 )
+
+var everything = flag.Bool("everything", false, "run the whole corpus through HIP in every build and on every target")
 
 // AMD's own runtime launches the corpus on the simulator, with none of gokfd's stack.
 func TestOracleCorpusThroughHIP(t *testing.T) {
@@ -17,18 +23,12 @@ func TestOracleCorpusThroughHIP(t *testing.T) {
 		t.Fatal(err)
 	}
 	kfdsim := rocmtest.New(t)
-	eachBuild(t, load(t), func(t *testing.T, s *Suite) {
-		profile := s.Build.Target
-		if profile == "gfx1151" {
-			profile += "-early" // later kernels refuse this ROCr's queues
-		}
-		if !rocmtest.Knows(profile) {
-			t.Skipf("this HIP does not know %s", profile)
-		}
+	check := func(t *testing.T, s *Suite) {
 		code := filepath.Join(t.TempDir(), "corpus.hsaco")
 		if err := os.WriteFile(code, s.Code, 0o666); err != nil {
 			t.Fatal(err)
 		}
+		profile, _ := rocmtest.Profile(s.Build.Target)
 		got, err := Results(s.Cases, kfdsim.Run(t, rocmtest.Command{
 			Flags: []string{"-gpu", profile}, Args: []string{runner, code}, Stdin: Jobs(s.Cases, s.Build.Wave()),
 		}))
@@ -38,5 +38,25 @@ func TestOracleCorpusThroughHIP(t *testing.T) {
 		if err != nil {
 			t.Error(err)
 		}
-	})
+	}
+
+	// The whole corpus on each family, and unoptimised on the oldest and the newest.
+	eachBuild(t, load(t), slices.DeleteFunc(Matrix(), func(b Build) bool {
+		_, known := rocmtest.Profile(b.Target)
+		usual := !b.Clang && !b.Wave64 && (b.Level == "O3" || b.Target == "gfx90a" || b.Target == "gfx1201")
+		return !known || !usual && !*everything
+	}), check)
+
+	// On the other processors, the kernels that ask most of a runtime.
+	var others []Build
+	for _, profile := range sim.Profiles() {
+		if !strings.Contains(profile, "-") && !slices.Contains(Targets, profile) && rocmtest.Knows(profile) {
+			others = append(others, Build{Target: profile, Level: "O3"})
+		}
+	}
+	if *everything {
+		eachBuild(t, load(t), others, check)
+	} else {
+		eachBuild(t, load(t, "control"), others, check)
+	}
 }

@@ -20,10 +20,10 @@ func toolchain(t *testing.T) *Toolchain {
 	return tools
 }
 
-// eachBuild compiles a program in every build, and checks each in a subtest.
-func eachBuild(t *testing.T, p *Program, check func(*testing.T, *Suite)) {
+// eachBuild compiles a program in several builds, and checks each in a subtest.
+func eachBuild(t *testing.T, p *Program, builds []Build, check func(*testing.T, *Suite)) {
 	tools := toolchain(t)
-	for _, b := range Matrix() {
+	for _, b := range builds {
 		t.Run(b.String(), func(t *testing.T) {
 			t.Parallel()
 			s, err := tools.Suite(t.Context(), p, b)
@@ -42,8 +42,7 @@ func runThroughHSA(t *testing.T, s *Suite) {
 }
 
 func TestOracleCorpus(t *testing.T) {
-	p := load(t)
-	eachBuild(t, p, runThroughHSA)
+	eachBuild(t, load(t), Matrix(), runThroughHSA)
 }
 
 func TestOracleRandomKernels(t *testing.T) {
@@ -51,5 +50,5 @@ func TestOracleRandomKernels(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	eachBuild(t, p, runThroughHSA)
+	eachBuild(t, p, Matrix(), runThroughHSA)
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -32,10 +33,10 @@ const examples = `  corpus -builds gfx1201-O0 -kernel '^divide' run
   corpus -seed 1234 -count 1 source
   corpus -real -builds gfx1103-O3,gfx1103-O0 run`
 
-func main() { os.Exit(run(os.Args[1:])) }
+func main() { os.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }
 
-func run(args []string) int {
-	c := cli.New("corpus", synopsis, examples, os.Stdout, os.Stderr)
+func run(args []string, stdout, stderr io.Writer) int {
+	c := cli.New("corpus", synopsis, examples, stdout, stderr)
 	r := &runner{stdout: c.Stdout, builds: corpus.Matrix(), kernels: regexp.MustCompile("")}
 	c.Func("builds", "a `list` of TARGET-LEVEL[-wave64][-clang] (default: those that the tests use)", r.setBuilds)
 	c.Func("kernel", "run only the kernels whose names match this `regexp`", func(s string) (err error) {

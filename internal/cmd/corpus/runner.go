@@ -74,6 +74,7 @@ func (r *runner) sweep(ctx context.Context, seed uint64, count int) error {
 		if err := r.check(ctx, p, fmt.Sprint("random_", seed)); err != nil {
 			return err
 		}
+		fmt.Fprintf(r.stdout, "seeds %d to %d done\n", seed, seed+uint64(len(p.Cases))-1)
 	}
 	return r.verdict()
 }
