@@ -40,6 +40,12 @@ func TestProcessMistakes(t *testing.T) {
 			c.refused(syscall.EEXIST, c.enableRuntime(1))
 			c.refused(syscall.EBUSY, call(c, ioctl.AMDKFD_IOC_SET_XNACK_MODE, &ioctl.SetXnackModeArgs{}))
 		}},
+		{name: "RUNTIME_ENABLE with a GPU that is not awake", profiles: twoGPUs, bare: true, violation: "sleeping-gpu", policy: true, make: func(c *client) {
+			c.ok(errors.Join(c.acquire(c.render), c.gpus[1].acquire(c.gpus[1].render)))
+			c.alloc(page, hostFlags) // wakes the first
+			c.ok(c.enableRuntime(1))
+			equal(c, "the first GPU is blamed too", len(c.d.Violations()) > 1, false)
+		}},
 		{name: "another GPU's render node", profiles: twoGPUs, bare: true, violation: "wrong-render-node", make: func(c *client) {
 			c.ok(c.acquire(c.gpus[1].render))
 		}},

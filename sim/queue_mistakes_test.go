@@ -67,6 +67,7 @@ func TestQueueMistakes(t *testing.T) {
 		{name: "no save-area header", violation: "bad-save-area", policy: true,
 			make: spoiledQueue(func(c *client, q *queue) { q.CtxSaveRestoreAddress = c.host(total).addr })},
 		{name: "no EOP buffer", violation: "no-eop", make: spoiledQueue(func(_ *client, q *queue) { q.EOPBufferAddress = 0 })},
+		{name: "no EOP buffer on gfx950", profiles: "gfx950", violation: "no-eop", make: spoiledQueue(func(_ *client, q *queue) { q.EOPBufferAddress = 0 })},
 		{name: "no EOP buffer where none is needed", profiles: "gfx942", make: spoiledQueue(func(_ *client, q *queue) { q.EOPBufferAddress = 0 })},
 		{name: "a percentage of 0", make: func(c *client) {
 			q := c.planAQL()

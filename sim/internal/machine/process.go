@@ -150,6 +150,7 @@ func (p *Process) bound(gpuID uint32, unbound syscall.Errno) (*vm, error) {
 	case v.render == nil:
 		return nil, unbound
 	default:
+		v.awake = true
 		return v, nil
 	}
 }

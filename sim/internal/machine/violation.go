@@ -14,6 +14,7 @@ const (
 	leak              = "leak"
 	nonzeroPad        = "nonzero-pad"
 	wrongRenderNode   = "wrong-render-node"
+	sleepingGPU       = "sleeping-gpu"
 	noMemoryPolicy    = "no-memory-policy"
 	unreservedAddress = "unreserved-address"
 	munmapBeforeFree  = "munmap-before-free"
