@@ -83,6 +83,13 @@ func (k *Kernel) writeKnownArgs(block unsafe.Pointer, args []any) (keys uint64, 
 func (k *Kernel) writeArg(block []byte, i int, arg any) (*allocation, error) {
 	p, e, t := &k.params[i], (*eface)(unsafe.Pointer(&arg)), reflect.TypeOf(arg)
 	to, known := block[p.offset:], t != nil && e.typ == p.checked.Load()
+	if raw, ok := arg.([]byte); ok && !p.buffer {
+		if len(raw) != int(p.size) {
+			return nil, k.argError(i, invalid("the kernel takes %d bytes, and the slice has %d", p.size, len(raw)))
+		}
+		copy(to, raw)
+		return nil, nil
+	}
 	if !p.buffer {
 		if !known {
 			if err := checkValue(t, p.size); err != nil {
@@ -145,7 +152,7 @@ func checkValue(t reflect.Type, size uint32) error {
 	case t.Size() == uintptr(size):
 		return nil
 	case size == 4 && t.Kind() == reflect.Int:
-		return invalid("the kernel takes 4 bytes, and Go's int has 8; convert it to int32")
+		return invalid("the kernel takes 4 bytes, and Go's int has 8; convert it to int32, or to float32 if the kernel takes a float")
 	case size == 4 && t.Kind() == reflect.Float64:
 		return invalid("the kernel takes 4 bytes, and float64 has 8; convert it to float32")
 	}
@@ -166,5 +173,5 @@ func (k *Kernel) countError(got int) error {
 			kinds[i] = fmt.Sprintf("%d-byte-value", a.Size)
 		}
 	}
-	return invalid("launch %v: %d arguments were given, and the kernel takes %d: %v", k, got, len(kinds), kinds)
+	return invalid("launch %v: the kernel takes %d arguments, not %d: %v", k, len(kinds), got, kinds)
 }

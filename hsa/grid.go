@@ -4,8 +4,8 @@ import "math"
 
 // A Grid is the shape of a launch. Unused dimensions are 1.
 type Grid struct {
-	// Groups counts the workgroups in x, y and z: HIP's gridDim. With a 0 in
-	// it, nothing is launched.
+	// Groups counts the workgroups in x, y and z: HIP's gridDim. With 0 in x,
+	// nothing is launched; y and z are at least 1.
 	Groups [3]int
 	// Size counts the work-items of a workgroup: HIP's blockDim.
 	Size [3]int
@@ -23,7 +23,14 @@ func Cover(n, size int) (g Grid) {
 
 // Cover3D is [Cover] in up to three dimensions.
 func Cover3D(n, size [3]int) Grid {
-	return Grid{Groups: [3]int{groupsFor(n[0], size[0]), groupsFor(n[1], size[1]), groupsFor(n[2], size[2])}, Size: size}
+	g := Grid{Size: size}
+	for i := range n {
+		g.Groups[i] = groupsFor(n[i], size[i])
+	}
+	if min(n[0], n[1], n[2]) == 0 {
+		g.Groups = [3]int{0, 1, 1}
+	}
+	return g
 }
 
 // groupsFor leaves bad figures for the launch to report.
@@ -34,14 +41,14 @@ func groupsFor(n, size int) int {
 	return (n-1)/size + 1
 }
 
-func (g *Grid) empty() bool { return g.Groups[0] == 0 || g.Groups[1] == 0 || g.Groups[2] == 0 }
+func (g *Grid) empty() bool { return g.Groups[0] == 0 }
 
 // allows is the quick test of a grid. A negative number turns into a huge one.
 func (k *Kernel) allows(g *Grid) bool {
 	x, y, z := uint64(g.Size[0]), uint64(g.Size[1]), uint64(g.Size[2])
 	gx, gy, gz := uint64(g.Groups[0]), uint64(g.Groups[1]), uint64(g.Groups[2])
 	return (x-1)|(y-1)|(z-1) < maxWorkgroup && x*y*z <= k.maxItems &&
-		gx|gy|gz|gx*x|gy*y|gz*z <= math.MaxUint32 && max(gy, gz) <= k.maxGroupsYZ &&
+		gx|gy|gz|gx*x|gy*y|gz*z <= math.MaxUint32 && max(gy-1, gz-1) < k.maxGroupsYZ &&
 		uint64(g.LDS) <= k.maxLDS &&
 		(!k.required || x == uint64(k.info.RequiredWorkgroupSize[0]) && y == uint64(k.info.RequiredWorkgroupSize[1]) && z == uint64(k.info.RequiredWorkgroupSize[2]))
 }
@@ -57,6 +64,8 @@ func (k *Kernel) gridError(g Grid) error {
 			return invalid("launch %v: a workgroup of %d work-items in %s exceeds the device's limit of %d", k, size, axis, maxWorkgroup)
 		case groups < 0:
 			return invalid("launch %v: the grid's extent in %s is negative", k, axis)
+		case groups == 0 && i > 0:
+			return invalid("launch %v: the grid has 0 workgroups in %s; it must have at least 1, in unused dimensions too", k, axis)
 		case uint64(groups) > math.MaxUint32/uint64(size):
 			return invalid("launch %v: %d workgroups of %d in %s overflow the device's limit of %d work-items in a dimension", k, groups, size, axis, uint32(math.MaxUint32))
 		case i > 0 && uint64(groups) > k.maxGroupsYZ:

@@ -21,7 +21,8 @@ const (
 //
 // For a pointer the kernel takes a [*Buffer], an [Address] or nil. For anything
 // else it takes a value of the same size and layout: int32 for int, float32 for
-// float, a struct for a struct. The number, sizes and kinds of the arguments
+// float, a struct for a struct, or its bytes as a []byte. The
+// number, sizes and kinds of the arguments
 // are checked, but a kernel's metadata cannot tell an int from a float.
 //
 // In a steady state Launch allocates nothing and makes no system call.

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/internal/rawmem"
 	"github.com/gokfd/gokfd/internal/simtest"
 	"github.com/gokfd/gokfd/sim"
 )
@@ -26,6 +27,7 @@ func TestArgumentsOfEveryKind(t *testing.T) {
 	for _, args := range [][]any{
 		{out, int16(-1), int32(20), float32(0.5), 300, mixed{4000, 0.25, 50000}},
 		{out.Addr(), uint16(0xffff), count(20), float32(0.5), uint64(300), mixed{4000, 0.25, 50000}},
+		{out, []byte{0xff, 0xff}, int32(20), float32(0.5), 300, rawmem.Bytes([]mixed{{4000, 0.25, 50000}})},
 	} {
 		r.ok(out.Fill(r.s, 0))
 		r.ok(r.s.Launch(r.kernel("sum"), hsa.Cover(1, 1), args...))
@@ -46,7 +48,8 @@ func TestWrongArguments(t *testing.T) {
 		target error
 		text   string
 	}{
-		{[]any{x, one}, hsa.ErrInvalid, "2 arguments were given, and the kernel takes 4"},
+		{[]any{x, one}, hsa.ErrInvalid, "the kernel takes 4 arguments, not 2"},
+		{[]any{x, one, one, []byte{1}}, hsa.ErrInvalid, "takes 4 bytes, and the slice has 1"},
 		{[]any{x, one, one, 1}, hsa.ErrInvalid, "argument 3: the kernel takes 4 bytes, and Go's int has 8; convert it to int32"},
 		{[]any{x, 1.5, one, one}, hsa.ErrInvalid, "convert it to float32"},
 		{[]any{x, one, one, int16(1)}, hsa.ErrInvalid, "takes 4 bytes, and int16 has 2"},
@@ -80,6 +83,7 @@ func TestWrongGrids(t *testing.T) {
 		{hsa.Cover3D(one, [3]int{32, 32, 2}), []string{"2048 work-items exceeds the device's limit"}},
 		{hsa.Cover(10, 0), []string{"size in x is 0"}},
 		{hsa.Grid{Groups: one, Size: [3]int{64}}, []string{"size in y is 0"}},
+		{hsa.Grid{Groups: [3]int{4}, Size: one}, []string{"0 workgroups in y"}},
 		{hsa.Cover(-1, 64), []string{"negative"}},
 		{hsa.Cover(math.MaxInt, 64), []string{"overflow"}},
 		{hsa.Cover(math.MaxUint32, 64), []string{"overflow"}},

@@ -94,7 +94,7 @@ func (rt *Runtime) Device(index int) (*Device, error) {
 	}
 	defer rt.leave()
 	if gpus := rt.GPUs(); index < 0 || index >= len(gpus) {
-		return nil, invalid("there is no device %d: the visible GPUs are 0 to %d, as kfdinfo lists them", index, len(gpus)-1)
+		return nil, invalid("there is no device %d: devices are numbered from 0, as kfdinfo lists them, and the visible ones are %v", index, gpus)
 	}
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
@@ -113,6 +113,10 @@ func (rt *Runtime) Device(index int) (*Device, error) {
 
 // DefaultDevice returns the first GPU that gokfd supports.
 func (rt *Runtime) DefaultDevice() (*Device, error) {
+	if err := rt.enter(); err != nil {
+		return nil, err
+	}
+	defer rt.leave()
 	return rt.Device(max(0, slices.IndexFunc(rt.GPUs(), (*topology.GPU).Supported)))
 }
 
@@ -173,6 +177,9 @@ func (rt *Runtime) evictCallers() {
 
 // enter begins a call that Close must wait for.
 func (rt *Runtime) enter() error {
+	if rt == nil {
+		return invalid("the runtime is nil: make one with Open")
+	}
 	rt.calls.Add(1)
 	if rt.state.Load() != running {
 		rt.leave()

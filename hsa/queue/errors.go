@@ -29,7 +29,7 @@ func (e *StallError) Error() string {
 func (e *StallError) State() string {
 	finding := "the GPU has fetched every packet, and one has not completed"
 	if e.Read < e.Write {
-		finding = "the GPU has not fetched every packet"
+		finding = "the GPU has not fetched every packet, because an earlier one still runs or the queue does not"
 	}
 	return fmt.Sprintf("while %s, on the %s (write index %d, read index %d, signal %d): %s; if it hangs, look for amdgpu errors in dmesg",
 		e.Stage, e.Queue, e.Write, e.Read, e.Signal, finding)
