@@ -41,7 +41,7 @@ func AllocHost[T any](d *Device, n int) (*Buffer[T], error) { return alloc[T](d,
 // AllocFineGrained returns n elements of device memory that running kernels on
 // several GPUs can share. Ordinary device memory is coherent only between kernels.
 func AllocFineGrained[T any](d *Device, n int) (*Buffer[T], error) {
-	return alloc[T](d, n, kfd.DeviceCoherent)
+	return alloc[T](d, n, kfd.DeviceFineGrained)
 }
 
 func alloc[T any](d *Device, n int, kind kfd.MemoryKind) (*Buffer[T], error) {

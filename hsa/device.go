@@ -66,7 +66,7 @@ func openDevice(rt *Runtime, index int) (*Device, error) {
 	for kind := range d.pools {
 		d.pools[kind].init(d, kfd.MemoryKind(kind))
 	}
-	if err := gpu.Fault(); err != nil { // from before this runtime
+	if err := gpu.Err(); err != nil { // from before this runtime
 		return nil, d.fail(err)
 	}
 	if rt.signals == nil {
@@ -99,8 +99,8 @@ func targetOf(node *topology.GPU, xnack bool) loader.Target {
 	return t
 }
 
-// GPU describes the device.
-func (d *Device) GPU() *topology.GPU { return d.node }
+// Info describes the device.
+func (d *Device) Info() *topology.GPU { return d.node }
 
 // Target returns what to compile for. Its String is a value for --offload-arch.
 func (d *Device) Target() loader.Target { return d.target }
@@ -123,7 +123,7 @@ func (d *Device) Memory() (free, total uint64, err error) {
 	if free, err = d.gpu.AvailableMemory(); err != nil {
 		return 0, 0, err
 	}
-	free += d.pools[kfd.Device].idleBytes() + d.pools[kfd.DeviceCoherent].idleBytes()
+	free += d.pools[kfd.Device].idleBytes() + d.pools[kfd.DeviceFineGrained].idleBytes()
 	return min(free, d.node.VRAM), d.node.VRAM, nil
 }
 
@@ -175,7 +175,7 @@ func (d *Device) settle() error {
 		d.rt.orderOutput()
 	}
 	d.chores.run()
-	if err := d.gpu.Fault(); err != nil {
+	if err := d.gpu.Err(); err != nil {
 		return d.fail(err)
 	}
 	return nil

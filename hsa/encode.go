@@ -11,7 +11,7 @@ import (
 
 // writePacket writes all but the packet's first four bytes, in order.
 func (k *Kernel) writePacket(p *aql.Dispatch, g *Grid, kernarg, signal uint64) {
-	x, y, z := g.Size[0], g.Size[1], g.Size[2]
+	x, y, z := g.GroupSize[0], g.GroupSize[1], g.GroupSize[2]
 	p.Workgroup[0], p.Workgroup[1], p.Workgroup[2], p.Reserved0 = uint16(x), uint16(y), uint16(z), 0
 	p.Grid[0], p.Grid[1], p.Grid[2] = uint32(g.Groups[0]*x), uint32(g.Groups[1]*y), uint32(g.Groups[2]*z)
 	p.PrivateSegmentSize, p.GroupSegmentSize = k.private, k.staticLDS+uint32(g.LDS)
@@ -21,7 +21,7 @@ func (k *Kernel) writePacket(p *aql.Dispatch, g *Grid, kernarg, signal uint64) {
 // writeHidden writes the hidden arguments of any kernel.
 func (k *Kernel) writeHidden(block []byte, g *Grid, h *loader.HiddenArgs) {
 	for i := range 3 {
-		h.BlockCount[i], h.GroupSize[i] = uint32(g.Groups[i]), uint16(g.Size[i])
+		h.BlockCount[i], h.GroupSize[i] = uint32(g.Groups[i]), uint16(g.GroupSize[i])
 	}
 	h.DynamicLDSSize = uint32(g.LDS)
 	k.info.WriteHidden(block, h)
@@ -49,7 +49,7 @@ func (k *Kernel) writePlainHidden(block unsafe.Pointer, g *Grid) {
 	h := (*plainHidden)(unsafe.Add(block, k.hiddenAt))
 	*h = plainHidden{}
 	h.groups[0], h.groups[1], h.groups[2] = uint32(g.Groups[0]), uint32(g.Groups[1]), uint32(g.Groups[2])
-	h.size[0], h.size[1], h.size[2] = uint16(g.Size[0]), uint16(g.Size[1]), uint16(g.Size[2])
+	h.size[0], h.size[1], h.size[2] = uint16(g.GroupSize[0]), uint16(g.GroupSize[1]), uint16(g.GroupSize[2])
 	h.dimensions, h.lds = packetDimensions, uint32(g.LDS)&k.ldsMask
 }
 
@@ -63,7 +63,7 @@ func (k *Kernel) tryPlainHidden() bool {
 	if k.info.Hidden&loader.HiddenDynamicLDSSize != 0 {
 		k.ldsMask = ^uint32(0)
 	}
-	g := Grid{Groups: [3]int{0x01020304, 0x05060708, 0x090a0b0c}, Size: [3]int{0x0d0e, 0x0f10, 0x1112}, LDS: 0x13141516}
+	g := Grid{Groups: [3]int{0x01020304, 0x05060708, 0x090a0b0c}, GroupSize: [3]int{0x0d0e, 0x0f10, 0x1112}, LDS: 0x13141516}
 	hidden := k.dev.hiddenArgs()
 	hidden.Queue = 1
 	general, plain := make([]byte, k.argSize), make([]byte, k.argSize)

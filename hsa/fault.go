@@ -84,7 +84,7 @@ func (d *Device) problem(visited []*Device) error {
 	if err := d.Err(); err != nil {
 		return err
 	}
-	if err := d.gpu.Fault(); err != nil {
+	if err := d.gpu.Err(); err != nil {
 		return err
 	}
 	for _, q := range d.queues.all() {
@@ -172,8 +172,8 @@ func (d *Device) describe(cause error) error {
 // address, a moment to catch up with the wave's.
 func (d *Device) awaitPageFault(trap error) error {
 	for range 20 {
-		if d.rt.process.PollFaults() == nil && d.gpu.Fault() != nil {
-			return d.gpu.Fault()
+		if d.rt.process.PollFaults() == nil && d.gpu.Err() != nil {
+			return d.gpu.Err()
 		}
 		time.Sleep(5 * time.Millisecond)
 	}

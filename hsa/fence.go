@@ -66,7 +66,7 @@ func (f *fence) hold() bool {
 
 func (f *fence) release() {
 	if f.refs.Add(-1) == 0 {
-		f.signal.Release()
+		f.signal.Free()
 	}
 }
 

@@ -7,8 +7,8 @@ type Grid struct {
 	// Groups counts the workgroups in x, y and z: HIP's gridDim. With 0 in x,
 	// nothing is launched; y and z are at least 1.
 	Groups [3]int
-	// Size counts the work-items of a workgroup: HIP's blockDim.
-	Size [3]int
+	// GroupSize counts the work-items of a workgroup: HIP's blockDim.
+	GroupSize [3]int
 	// LDS is the bytes of dynamic shared memory for each workgroup.
 	LDS int
 }
@@ -17,13 +17,13 @@ type Grid struct {
 // It rounds up, so the kernel must check its bounds.
 func Cover(n, size int) (g Grid) {
 	g.Groups[0], g.Groups[1], g.Groups[2] = groupsFor(n, size), 1, 1
-	g.Size[0], g.Size[1], g.Size[2] = size, 1, 1
+	g.GroupSize[0], g.GroupSize[1], g.GroupSize[2] = size, 1, 1
 	return g
 }
 
 // Cover3D is [Cover] in up to three dimensions.
 func Cover3D(n, size [3]int) Grid {
-	g := Grid{Size: size}
+	g := Grid{GroupSize: size}
 	for i := range n {
 		g.Groups[i] = groupsFor(n[i], size[i])
 	}
@@ -45,7 +45,7 @@ func (g *Grid) empty() bool { return g.Groups[0] == 0 }
 
 // allows is the quick test of a grid. A negative number turns into a huge one.
 func (k *Kernel) allows(g *Grid) bool {
-	x, y, z := uint64(g.Size[0]), uint64(g.Size[1]), uint64(g.Size[2])
+	x, y, z := uint64(g.GroupSize[0]), uint64(g.GroupSize[1]), uint64(g.GroupSize[2])
 	gx, gy, gz := uint64(g.Groups[0]), uint64(g.Groups[1]), uint64(g.Groups[2])
 	return (x-1)|(y-1)|(z-1) < maxWorkgroup && x*y*z <= k.maxItems &&
 		gx|gy|gz|gx*x|gy*y|gz*z <= math.MaxUint32 && max(gy-1, gz-1) < k.maxGroupsYZ &&
@@ -57,7 +57,7 @@ func (k *Kernel) allows(g *Grid) bool {
 func (k *Kernel) gridError(g Grid) error {
 	items := 1
 	for i, axis := range [3]string{"x", "y", "z"} {
-		switch groups, size := g.Groups[i], g.Size[i]; {
+		switch groups, size := g.Groups[i], g.GroupSize[i]; {
 		case size < 1:
 			return invalid("launch %v: the workgroup's size in %s is %d; it must be at least 1, in unused dimensions too", k, axis, size)
 		case size > maxWorkgroup:
@@ -71,7 +71,7 @@ func (k *Kernel) gridError(g Grid) error {
 		case i > 0 && uint64(groups) > k.maxGroupsYZ:
 			return invalid("launch %v: %d workgroups in %s exceed the device's limit of %d", k, groups, axis, k.maxGroupsYZ)
 		}
-		items *= g.Size[i]
+		items *= g.GroupSize[i]
 	}
 	switch {
 	case items > maxWorkgroup:
@@ -83,5 +83,5 @@ func (k *Kernel) gridError(g Grid) error {
 		return invalid("launch %v: %d bytes of dynamic LDS are not between 0 and %d, which is the device's limit of %d less the kernel's static %d",
 			k, g.LDS, k.maxLDS, k.dev.ldsSize(), k.info.Descriptor.GroupSegmentSize)
 	}
-	return invalid("launch %v: the workgroup is %v, and the kernel's reqd_work_group_size demands %v", k, g.Size, k.info.RequiredWorkgroupSize)
+	return invalid("launch %v: the workgroup is %v, and the kernel's reqd_work_group_size demands %v", k, g.GroupSize, k.info.RequiredWorkgroupSize)
 }

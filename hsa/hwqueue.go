@@ -93,7 +93,7 @@ func (d *Device) setupError(err error) error {
 	if errors.Is(err, context.Canceled) {
 		return errRuntimeClosed
 	}
-	if fault := d.gpu.Fault(); fault != nil {
+	if fault := d.gpu.Err(); fault != nil {
 		return d.fail(fault)
 	}
 	return err

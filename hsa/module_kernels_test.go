@@ -57,7 +57,7 @@ func checkGeometry(r *moduleRig) {
 			}
 		}
 	}
-	r.equal(want, rigRun[uint32](r, "geometry", hsa.Grid{Groups: [3]int{2, 3, 2}, Size: [3]int{11, 2, 3}}, len(want)))
+	r.equal(want, rigRun[uint32](r, "geometry", hsa.Grid{Groups: [3]int{2, 3, 2}, GroupSize: [3]int{11, 2, 3}}, len(want)))
 	r.launch("no_arguments", oneItem)
 }
 
@@ -65,7 +65,7 @@ func checkGeometry(r *moduleRig) {
 // them at the offsets in LLVM's AMDGPUUsage.
 func checkHiddenArguments(r *moduleRig) {
 	info := r.kernel("hidden").Info()
-	grid := hsa.Grid{Groups: [3]int{3, 2, 1}, Size: [3]int{5, 1, 7}, LDS: 400}
+	grid := hsa.Grid{Groups: [3]int{3, 2, 1}, GroupSize: [3]int{5, 1, 7}, LDS: 400}
 	if info.Hidden&loader.HiddenBlockCountX == 0 { // version 4
 		got := rigRun[uint64](r, "hidden", grid, 7, uint32(14))
 		r.equal([]uint64{0, 0, 0}, got[:3])
@@ -136,7 +136,7 @@ func checkNames(r *moduleRig) {
 
 func checkLDS(r *moduleRig) {
 	want := tabulate(128, func(i uint32) uint32 { return 4*(63-i%64) + 1000*(i/64) })
-	most := int(r.dev.GPU().Properties.Uint("lds_size_in_kb"))<<10 - int(r.kernel("lds").Info().Descriptor.GroupSegmentSize)
+	most := int(r.dev.Info().Properties.Uint("lds_size_in_kb"))<<10 - int(r.kernel("lds").Info().Descriptor.GroupSegmentSize)
 	for _, bytes := range []int{256, most} {
 		grid := hsa.Cover(128, 64)
 		grid.LDS = bytes

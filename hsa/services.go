@@ -121,7 +121,7 @@ func (q *hwQueue) serveHostcalls() error {
 		Output: d.rt.output, Alloc: d.mallocForKernel, Free: d.freeForKernel,
 	})
 	if err != nil {
-		doorbell.Release()
+		doorbell.Free()
 		return errors.Join(err, memory.Free())
 	}
 	ctx, stop := context.WithCancel(context.Background())

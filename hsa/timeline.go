@@ -31,8 +31,8 @@ func newTimeline(w io.Writer) *timeline {
 
 func (t *timeline) addKernel(s *Stream, f *fence, k *Kernel, g Grid) {
 	s.dev.chores.add(func() {
-		t.write(s, f, "kernel", k.String(), fmt.Sprintf(`"groups":[%d,%d,%d],"size":[%d,%d,%d],"lds":%d`,
-			g.Groups[0], g.Groups[1], g.Groups[2], g.Size[0], g.Size[1], g.Size[2], g.LDS))
+		t.write(s, f, "kernel", k.String(), fmt.Sprintf(`"groups":[%d,%d,%d],"group_size":[%d,%d,%d],"lds":%d`,
+			g.Groups[0], g.Groups[1], g.Groups[2], g.GroupSize[0], g.GroupSize[1], g.GroupSize[2], g.LDS))
 	}, f)
 }
 

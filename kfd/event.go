@@ -100,8 +100,8 @@ func (e *Event) Set() error {
 	return e.ifLive(func() error { return call(e.p, ioctl.AMDKFD_IOC_SET_EVENT, &ioctl.SetEventArgs{EventID: e.id}) })
 }
 
-// Destroy releases the event.
-func (e *Event) Destroy() error { return e.ifLive(e.destroy) }
+// Close releases the event.
+func (e *Event) Close() error { return e.ifLive(e.destroy) }
 
 // ifLive keeps a stale id, which may be another event's by now, from the kernel.
 func (e *Event) ifLive(f func() error) error {

@@ -36,17 +36,17 @@ func (e *Reset) Error() string {
 	return "the GPU was reset after " + cause + memory + "; dmesg has the details"
 }
 
-// Fault returns the [*MemoryFault] or [*Reset] that has ended this process's
+// Err returns the [*MemoryFault] or [*Reset] that has ended this process's
 // use of the GPU, or nil. Only a new process recovers. Faults are learnt of in
 // [Event.Wait] and [Process.PollFaults].
-func (g *GPU) Fault() error {
+func (g *GPU) Err() error {
 	if err := g.space.fault.Load(); err != nil {
 		return *err
 	}
 	return nil
 }
 
-// PollFaults asks the kernel for faults without sleeping. See [GPU.Fault].
+// PollFaults asks the kernel for faults without sleeping. See [GPU.Err].
 func (p *Process) PollFaults() error {
 	_, err := p.wait(nil, 0)
 	return err

@@ -142,8 +142,8 @@ func (p *Process) aperturesOf(node *topology.Node) *ioctl.ProcessDeviceApertures
 // Process returns the process that acquired the GPU.
 func (g *GPU) Process() *Process { return g.p }
 
-// Node returns the GPU's description.
-func (g *GPU) Node() *topology.GPU { return g.node }
+// Info describes the GPU.
+func (g *GPU) Info() *topology.GPU { return g.node }
 
 // Apertures returns the flat addresses at which kernels see LDS and scratch.
 func (g *GPU) Apertures() (lds, scratch uint64) {

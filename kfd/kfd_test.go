@@ -98,8 +98,8 @@ func TestEventsBeforeAndAfterAges(t *testing.T) {
 			if want {
 				simtest.Must(t, e.Set())
 			}
-			if woken, err := e.Wait(time.Millisecond); woken != want || err != nil || g.Fault() != nil {
-				t.Errorf("KFD 1.%d: woken %v, %v, fault %v; want %v", minor, woken, err, g.Fault(), want)
+			if woken, err := e.Wait(time.Millisecond); woken != want || err != nil || g.Err() != nil {
+				t.Errorf("KFD 1.%d: woken %v, %v, fault %v; want %v", minor, woken, err, g.Err(), want)
 			}
 		}
 	}
@@ -134,8 +134,8 @@ func TestStaleHandlesNeverReachTheKernel(t *testing.T) {
 	p, g := open(t, m)
 	for _, create := range []func() (func() error, error){
 		func() (func() error, error) { m, err := g.Alloc(1, kfd.Device); return m.Free, err },
-		func() (func() error, error) { e, err := g.NewEvent(); return e.Destroy, err },
-		func() (func() error, error) { q, err := g.NewQueue(sdmaConfig(t, g)); return q.Destroy, err },
+		func() (func() error, error) { e, err := g.NewEvent(); return e.Close, err },
+		func() (func() error, error) { q, err := g.NewQueue(sdmaConfig(t, g)); return q.Close, err },
 	} {
 		releaseOld, err := create()
 		simtest.Must(t, err)
@@ -156,8 +156,8 @@ func TestQueueIsGoneAfterATimeout(t *testing.T) {
 	q, err := g.NewQueue(sdmaConfig(t, g))
 	simtest.Must(t, err)
 	m.Control.Tune(func(k *simhook.Knobs) { k.DestroyTimesOut = true })
-	simtest.WantError(t, q.Destroy(), nil, "DESTROY_QUEUE")
-	simtest.WantError(t, q.Destroy(), kfd.ErrClosed)
+	simtest.WantError(t, q.Close(), nil, "DESTROY_QUEUE")
+	simtest.WantError(t, q.Close(), kfd.ErrClosed)
 }
 
 func TestQueueErrors(t *testing.T) {
@@ -230,6 +230,6 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(gpu.Node(), "maps", len(m.Bytes()), "bytes")
+	fmt.Println(gpu.Info(), "maps", len(m.Bytes()), "bytes")
 	// Output: gfx1100 maps 1048576 bytes
 }

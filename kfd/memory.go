@@ -22,8 +22,8 @@ type MemoryKind int
 const (
 	// Device is VRAM. The CPU does not map it, so it works behind a small BAR.
 	Device MemoryKind = iota
-	// DeviceCoherent is VRAM that kernels on several GPUs can share as they run.
-	DeviceCoherent
+	// DeviceFineGrained is VRAM that kernels on several GPUs can share as they run.
+	DeviceFineGrained
 	// Host is pinned system memory (GTT) that the CPU maps and the GPU does not
 	// cache: for rings, signals, kernel arguments and staging.
 	Host
@@ -39,12 +39,12 @@ var memoryKinds = [...]struct {
 	name  string
 	flags uint32
 }{
-	Device:         {"device memory", vram | executable | public},
-	DeviceCoherent: {"coherent device memory", vram | executable | public | coherent},
-	Host:           {"pinned host memory", gtt | executable | coherent | uncached},
-	Scratch:        {"scratch memory", vram},
-	endOfPipe:      {"end-of-pipe buffer", vram | executable},
-	saveArea:       {"context-save area", gtt | executable | coherent},
+	Device:            {"device memory", vram | executable | public},
+	DeviceFineGrained: {"fine-grained device memory", vram | executable | public | coherent},
+	Host:              {"pinned host memory", gtt | executable | coherent | uncached},
+	Scratch:           {"scratch memory", vram},
+	endOfPipe:         {"end-of-pipe buffer", vram | executable},
+	saveArea:          {"context-save area", gtt | executable | coherent},
 }
 
 const (

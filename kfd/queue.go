@@ -87,7 +87,7 @@ func (g *GPU) NewQueue(c QueueConfig) (*Queue, error) {
 	q := &Queue{gpu: g}
 	err := c.check()
 	if err == nil {
-		err = g.Fault() // a queue made after a fault would never run
+		err = g.Err() // a queue made after a fault would never run
 	}
 	if err == nil {
 		err = q.create(c)
@@ -205,7 +205,7 @@ func (q *Queue) Warning() string { return q.warning }
 
 // Ring stores the write pointer and then rings the doorbell, both after every
 // earlier store. An AQL doorbell takes writePointer-1, an SDMA doorbell
-// writePointer. Calls must not overlap, nor follow Destroy.
+// writePointer. Calls must not overlap, nor follow Close.
 func (q *Queue) Ring(writePointer, doorbell uint64) {
 	mmio.Ring(q.writePointer, writePointer, q.doorbell, doorbell)
 }
@@ -234,8 +234,8 @@ func (q *Queue) SetCUMask(mask []uint32) error {
 	})
 }
 
-// Destroy takes the queue off the GPU. It does not wait: pending work is dropped.
-func (q *Queue) Destroy() error { return q.ifLive(q.destroy) }
+// Close takes the queue off the GPU. It does not wait: pending work is dropped.
+func (q *Queue) Close() error { return q.ifLive(q.destroy) }
 
 // ifLive keeps a stale id, which may be another queue's by now, from the kernel.
 func (q *Queue) ifLive(f func() error) error {

@@ -187,7 +187,7 @@ func parent() {
 		panic(fmt.Sprint("the child's VRAM does not count: ", before, " then ", now))
 	}
 	const usage = "/sys/class/kfd/kfd/proc"
-	vram := must(os.ReadFile(fmt.Sprintf("%s/%d/vram_%d", usage, cmd.Process.Pid, gpu.Node().GPUID)))
+	vram := must(os.ReadFile(fmt.Sprintf("%s/%d/vram_%d", usage, cmd.Process.Pid, gpu.Info().GPUID)))
 	if processes := must(os.ReadDir(usage)); len(processes) != 2 || string(vram) != fmt.Sprintln(heldVRAM) {
 		panic(fmt.Sprintf("sysfs shows %v, and %q for the child", processes, vram))
 	}

@@ -143,7 +143,7 @@ func run(ctx context.Context, driver ioctl.Driver, stdout io.Writer) (summary st
 // the address of its descriptor.
 func load(gpu *kfd.GPU, name string) (*loader.Kernel, uint64, error) {
 	// The bundle runs with XNACK and SRAM ECC on or off, so only the processor matters.
-	objects, err := loader.Select(bundle, loader.Target{Processor: gpu.Node().CodeTarget().String()})
+	objects, err := loader.Select(bundle, loader.Target{Processor: gpu.Info().CodeTarget().String()})
 	if err != nil {
 		return nil, 0, err
 	}

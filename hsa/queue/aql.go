@@ -77,7 +77,7 @@ func NewAQL(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*A
 	if err != nil {
 		return nil, errors.Join(err, q.Close())
 	}
-	proof.Release()
+	proof.Free()
 	return q, nil
 }
 
@@ -215,7 +215,7 @@ func (q *AQL) Close() error {
 	}
 	for _, s := range []*signal.Signal{q.inactive, q.exception} {
 		if s != nil {
-			s.Release()
+			s.Free()
 		}
 	}
 	return nil

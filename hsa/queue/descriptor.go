@@ -62,7 +62,7 @@ const (
 var lastQueueID atomic.Uint64
 
 func (q *AQL) fillDescriptor() {
-	node := q.gpu.Node()
+	node := q.gpu.Info()
 	lds, stack := q.gpu.Apertures()
 	q.descriptor = rawmem.At[descriptor](uintptr(q.page.Addr()))
 	*q.descriptor = descriptor{

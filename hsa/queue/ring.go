@@ -78,14 +78,14 @@ func (r *ring) Indices() (read, write uint64) {
 }
 
 // String names the queue for a person.
-func (r *ring) String() string { return fmt.Sprintf("%v queue of %v", r.kind, r.gpu.Node()) }
+func (r *ring) String() string { return fmt.Sprintf("%v queue of %v", r.kind, r.gpu.Info()) }
 
 // stateErr returns the errors that both kinds share. r.mu is held.
 func (r *ring) stateErr() error {
 	if r.closed {
 		return fmt.Errorf("%v: %w", r, kfd.ErrClosed)
 	}
-	return r.gpu.Fault()
+	return r.gpu.Err()
 }
 
 // wait waits until done holds or the queue fails.
@@ -124,7 +124,7 @@ func (r *ring) prove(ctx context.Context, timeout time.Duration, stage string, q
 func (r *ring) close(extra ...*kfd.Memory) error {
 	r.closed = true
 	if r.hw != nil {
-		if err := r.hw.Destroy(); err != nil {
+		if err := r.hw.Close(); err != nil {
 			return err // the GPU may still use the memory, so the process frees it
 		}
 	}

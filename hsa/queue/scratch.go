@@ -125,16 +125,16 @@ func (q *AQL) stopScratchWatch() {
 // A pool has a slot for every wave that the GPU can hold. If memory is short it
 // has fewer, down to one workgroup for each engine, and fewer waves run at once.
 func (q *AQL) prepareScratch(laneBytes, lanes int) error {
-	s, l := &q.scratch, scratchLayoutOf(q.gpu.Node().Node)
+	s, l := &q.scratch, scratchLayoutOf(q.gpu.Info().Node)
 	if laneBytes > l.maxWave/lanes {
-		return fmt.Errorf("%d bytes of scratch for each work-item exceed the limit of %v, %d", laneBytes, q.gpu.Node(), l.maxWave/lanes)
+		return fmt.Errorf("%d bytes of scratch for each work-item exceed the limit of %v, %d", laneBytes, q.gpu.Info(), l.maxWave/lanes)
 	}
 	p := scratchPool{wave: roundUp(laneBytes*lanes, l.unit)}
 	if p.wave <= max(s.current.wave, s.next.wave) {
 		return nil
 	}
 	// The pool also serves smaller kernels, which may have the narrowest waves.
-	fewest := maxWorkgroup / q.gpu.Node().Properties.Int("wave_front_size")
+	fewest := maxWorkgroup / q.gpu.Info().Properties.Int("wave_front_size")
 	perEngine := min(l.slots/l.engines, int(maxXCCScratch/uint64(p.wave))*l.xccs/l.engines)
 	for {
 		var err error
@@ -175,7 +175,7 @@ func (q *AQL) answerScratch(wave32 bool) error {
 	if s.next.memory != nil {
 		s.current, s.next = s.next, scratchPool{}
 	}
-	q.descriptor.scratch = scratchLayoutOf(q.gpu.Node().Node).fields(s.current)
+	q.descriptor.scratch = scratchLayoutOf(q.gpu.Info().Node).fields(s.current)
 	q.inactive.Store(0)
 	if old.memory != nil && old.memory != s.current.memory {
 		_ = old.memory.Free() // what fails here, the process frees when it closes

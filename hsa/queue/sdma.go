@@ -54,7 +54,7 @@ func NewSDMA(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*
 	if err != nil {
 		return nil, errors.Join(err, q.Close())
 	}
-	proof.Release()
+	proof.Free()
 	return q, nil
 }
 
@@ -64,7 +64,7 @@ func (q *SDMA) create(uploads bool) error {
 	if err != nil {
 		return err
 	}
-	q.engine = sdma.Engine{Major: q.gpu.Node().Target.Major, Atomics: link.Atomics(), HDP: link.Type != topology.LinkXGMI}
+	q.engine = sdma.Engine{Major: q.gpu.Info().Target.Major, Atomics: link.Atomics(), HDP: link.Type != topology.LinkXGMI}
 	if err := q.allocate(sdmaRingSize, writeOffset, readOffset); err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (q *SDMA) create(uploads bool) error {
 // engine of gfx90a to uploads, and its successors are faster the other way round.
 func chooseEngine(g *kfd.GPU, uploads bool) (_ kfd.QueueType, engine int) {
 	const byEngineMinor = 17
-	node := g.Node()
+	node := g.Info()
 	engines := node.Properties.Int("num_sdma_engines")
 	if _, minor := g.Process().Version(); minor < byEngineMinor || engines == 0 || node.Properties.Int("num_sdma_xgmi_engines") == 0 {
 		return kfd.SDMA, 0

@@ -148,7 +148,7 @@ func (p *Pool) grow() error {
 }
 
 // Close ends every wait and frees the signals, which must not be touched again.
-// Destroy the queues first: a GPU may still read a signal after it has reached 0.
+// Close the queues first: a GPU may still read a signal after it has reached 0.
 func (p *Pool) Close() error {
 	p.Stop()
 	p.mu.Lock()
@@ -162,7 +162,7 @@ func (p *Pool) Close() error {
 		errs = append(errs, slab.Free())
 	}
 	if p.event != nil {
-		errs = append(errs, p.event.Destroy())
+		errs = append(errs, p.event.Close())
 	}
 	return errors.Join(errs...)
 }
@@ -190,7 +190,7 @@ func (s *Signal) Wait(ctx context.Context) error {
 		s.pool.mu.Lock()
 		defer s.pool.mu.Unlock()
 		for _, g := range s.pool.gpus {
-			if err := g.Fault(); err != nil {
+			if err := g.Err(); err != nil {
 				return false, err
 			}
 		}
@@ -198,8 +198,8 @@ func (s *Signal) Wait(ctx context.Context) error {
 	})
 }
 
-// Release returns the signal to its pool. No pending packet may name it.
-func (s *Signal) Release() {
+// Free returns the signal to its pool. No pending packet may name it.
+func (s *Signal) Free() {
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
 	if s.live {

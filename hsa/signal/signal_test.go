@@ -122,8 +122,8 @@ func TestSignalsAreRecycledOnce(t *testing.T) {
 	_, pool := newPool(t, true)
 	first, err := pool.New(1)
 	simtest.Must(t, err)
-	first.Release()
-	first.Release()
+	first.Free()
+	first.Free()
 	second, _ := pool.New(2)
 	third, _ := pool.New(3)
 	if second.Handle() != first.Handle() || third.Handle() == second.Handle() || third.Handle()%64 != 0 || second.Load() != 2 {

@@ -39,7 +39,7 @@ func (r *rig) newBench() (b *bench, err error) {
 	if b.queue, err = r.newQueue(); err != nil {
 		return nil, err
 	}
-	if b.objects, err = loader.Select(probeKernels, loader.Target{Processor: r.gpu.Node().CodeTarget().String()}); err != nil {
+	if b.objects, err = loader.Select(probeKernels, loader.Target{Processor: r.gpu.Info().CodeTarget().String()}); err != nil {
 		return nil, err
 	}
 	// The instruction prefetcher reads past the last kernel's end.

@@ -36,11 +36,11 @@ func (r *rig) cycle(kinds ...kfd.MemoryKind) error {
 func probeGTT(r *rig) error { return r.cycle(kfd.Host) }
 
 func probeVRAM(r *rig) error {
-	if err := r.cycle(kfd.Device, kfd.DeviceCoherent, kfd.Scratch); err != nil {
+	if err := r.cycle(kfd.Device, kfd.DeviceFineGrained, kfd.Scratch); err != nil {
 		return err
 	}
-	r.notef("%d MiB", r.gpu.Node().VRAM>>20)
-	if !r.gpu.Node().LargeBAR {
+	r.notef("%d MiB", r.gpu.Info().VRAM>>20)
+	if !r.gpu.Info().LargeBAR {
 		r.note += " behind a small BAR"
 	}
 	return nil

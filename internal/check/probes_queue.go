@@ -94,7 +94,7 @@ func expectTimeout(e *kfd.Event, which string) error {
 func (r *rig) awaitEvent(e *kfd.Event) error {
 	for r.ctx.Err() == nil {
 		if woken, err := e.Wait(50 * time.Millisecond); woken || err != nil {
-			return errors.Join(err, r.gpu.Fault())
+			return errors.Join(err, r.gpu.Err())
 		}
 	}
 	return r.ctx.Err()

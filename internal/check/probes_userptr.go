@@ -31,7 +31,7 @@ func probeUserptr(r *rig) error {
 	r.later(func() error { return syscall.Munmap(pages) })
 	clear(pages)
 
-	addr, gpuID := pin(r, &pages[0]), r.gpu.Node().GPUID
+	addr, gpuID := pin(r, &pages[0]), r.gpu.Info().GPUID
 	alloc := ioctl.AllocMemoryOfGPUArgs{VAAddr: addr, MmapOffset: addr, Size: size, GPUID: gpuID,
 		Flags: ioctl.KFD_IOC_ALLOC_MEM_FLAGS_USERPTR | ioctl.KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE | ioctl.KFD_IOC_ALLOC_MEM_FLAGS_COHERENT}
 	err = ioctl.Call(r.spy, fd, ioctl.AMDKFD_IOC_ALLOC_MEMORY_OF_GPU, &alloc)

@@ -54,7 +54,7 @@ func (c Case) run(ctx context.Context, module *hsa.Module, stream *hsa.Stream) (
 		}
 		args[i] = buffer
 	}
-	if err := stream.Launch(kernel, hsa.Grid{Groups: c.Grid, Size: c.Block, LDS: c.LDS}, args...); err != nil {
+	if err := stream.Launch(kernel, hsa.Grid{Groups: c.Grid, GroupSize: c.Block, LDS: c.LDS}, args...); err != nil {
 		return nil, err
 	}
 	got = make(Result, len(args))

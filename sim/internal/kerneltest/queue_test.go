@@ -151,7 +151,7 @@ type checker struct {
 }
 
 func (c *checker) judge(args ioctl.CreateQueueArgs) verdict {
-	return c.kernel.judge(c.t, c.gpu.Node().Node, c.witness.mappedOn(args.GPUID), args)
+	return c.kernel.judge(c.t, c.gpu.Info().Node, c.witness.mappedOn(args.GPUID), args)
 }
 
 func (c *checker) alloc(size uint64) *kfd.Memory {
@@ -163,7 +163,7 @@ func (c *checker) alloc(size uint64) *kfd.Memory {
 }
 
 func (c *checker) checkQueue(kind kfd.QueueType, ringSize uint64, mutate bool) {
-	t, node := c.t, c.gpu.Node()
+	t, node := c.t, c.gpu.Info()
 	c.witness.asked = nil
 	q, err := c.gpu.NewQueue(kfd.QueueConfig{Type: kind, Ring: c.alloc(ringSize), Pointers: c.alloc(page), WriteOffset: 56, ReadOffset: 128})
 	if err != nil || len(c.witness.asked) != 1 {
@@ -181,7 +181,7 @@ func (c *checker) checkQueue(kind kfd.QueueType, ringSize uint64, mutate bool) {
 	if mutate {
 		c.compareMutants(args)
 	}
-	if err := q.Destroy(); err != nil {
+	if err := q.Close(); err != nil {
 		t.Error(err)
 	}
 }
@@ -196,12 +196,12 @@ func (c *checker) mutations(good ioctl.CreateQueueArgs) (list []mutation) {
 	c.alloc(2 * page)
 	for _, b := range c.witness.mappedOn(good.GPUID) {
 		if b.addr == good.CtxSaveRestoreAddress {
-			step := page * uint64(c.gpu.Node().XCCs)
+			step := page * uint64(c.gpu.Info().XCCs)
 			for _, delta := range []uint64{step, -step} {
 				other := c.alloc(b.size + delta).Addr()
 				list = append(list, func(a *ioctl.CreateQueueArgs) {
 					a.CtxSaveRestoreAddress = other
-					a.CtxSaveRestoreSize += uint32(int64(delta) / int64(c.gpu.Node().XCCs))
+					a.CtxSaveRestoreSize += uint32(int64(delta) / int64(c.gpu.Info().XCCs))
 				})
 			}
 			list = append(list, func(a *ioctl.CreateQueueArgs) { a.CtxSaveRestoreSize = uint32(b.size) })
@@ -257,7 +257,7 @@ func (c *checker) compareMutants(good ioctl.CreateQueueArgs) {
 		err := ioctl.Call(d, fd, ioctl.AMDKFD_IOC_CREATE_QUEUE, &sent)
 		if (want == 0) != (err == nil) || err != nil && !errors.Is(err, want) {
 			c.t.Fatalf("%v: the kernel answers errno %d, the simulator %v\nours:   %+x\nmutant: %+x\nmapped: %x",
-				c.gpu.Node(), want, err, good, args, c.witness.mappedOn(good.GPUID))
+				c.gpu.Info(), want, err, good, args, c.witness.mappedOn(good.GPUID))
 		}
 		if err == nil {
 			accepted++
@@ -269,5 +269,5 @@ func (c *checker) compareMutants(good ioctl.CreateQueueArgs) {
 	if accepted == 0 || accepted == len(list) {
 		c.t.Errorf("%d of %d mutants were accepted, so they test nothing", accepted, len(list))
 	}
-	c.t.Logf("%v: %d mutants, %d accepted", c.gpu.Node(), len(list), accepted)
+	c.t.Logf("%v: %d mutants, %d accepted", c.gpu.Info(), len(list), accepted)
 }

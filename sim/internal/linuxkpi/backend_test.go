@@ -31,7 +31,7 @@ func TestMappingSurvivesLostOutputs(t *testing.T) {
 	fd := must(m.Open(ioctl.KFDPath))
 	must(g.Alloc(4096, kfd.Host))
 	handle := sent[ioctl.MapMemoryToGPUArgs](m, ioctl.AMDKFD_IOC_MAP_MEMORY_TO_GPU)[0].Handle
-	ids := &[3]uint32{g.Node().GPUID, second.Node().GPUID, 0xdead}
+	ids := &[3]uint32{g.Info().GPUID, second.Info().GPUID, 0xdead}
 
 	// Every third call does its work, and then fails with its outputs lost.
 	calls := 0
@@ -139,7 +139,7 @@ func TestBothLayoutsOfTheNodesOpen(t *testing.T) {
 		{NodeDirectory: true, NoRenderAlias: true}: {"/dev/kfd/0", "/dev/drm/%d"},
 	} {
 		m := boot(t, config, "gfx1103")
-		minor := acquire(t, m).Node().RenderMinor
+		minor := acquire(t, m).Info().RenderMinor
 		if diff := cmp.Diff([]string{want[0], fmt.Sprintf(want[1], minor)}, m.tap.opened); diff != "" {
 			t.Errorf("%+v:\n%s", config, diff)
 		}
