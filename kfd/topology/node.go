@@ -33,7 +33,8 @@ type Node struct {
 	UniqueID      uint64 // a serial number, or 0; see [Node.UUID]
 	Capability    Capability
 
-	tree fs.FS
+	tree  fs.FS
+	banks []Bank // of a GPU, which are read with it
 }
 
 // IsGPU reports whether the node is a GPU. One that cannot be read counts as
@@ -136,13 +137,13 @@ func (n *Node) read() error {
 	if n.GPUID, err = readNumber(n.tree, n.path("gpu_id")); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	banks, err := n.Banks()
-	for _, b := range banks {
+	n.banks, err = n.Banks()
+	for _, b := range n.banks {
 		if b.Heap == HeapPublicVRAM || b.Heap == HeapPrivateVRAM {
 			n.VRAM += b.Size
 		}
 	}
-	n.LargeBAR = n.VRAM > 0 && !slices.ContainsFunc(banks, func(b Bank) bool { return b.Heap == HeapPrivateVRAM })
+	n.LargeBAR = n.VRAM > 0 && !slices.ContainsFunc(n.banks, func(b Bank) bool { return b.Heap == HeapPrivateVRAM })
 	return err
 }
 

@@ -133,8 +133,10 @@ func TestReadStartsOverWhenTheGenerationChanges(t *testing.T) {
 }
 
 func TestFilesOpened(t *testing.T) {
+	declared := 0
 	count := func(gpus int, use func(*Node)) (opens int) {
 		tree := topotest.New(slices.Repeat([]int{110000}, gpus)...)
+		tree.Set(1, "caches_count", declared)
 		for i := range 100 {
 			level, kind := max(1, i-96), 9
 			if i < 2 {
@@ -150,15 +152,17 @@ func TestFilesOpened(t *testing.T) {
 			t.Errorf("reading %d GPUs opens %d files, want %d", gpus, got, want)
 		}
 	}
-	var sizes []uint64
-	opens := count(1, func(n *Node) {
-		caches, _ := n.DataCaches()
-		for _, c := range caches {
-			sizes = append(sizes, c.Size>>10)
+	for _, declared = range []int{0, 99, 100, 101, 1 << 30} {
+		var sizes []uint64
+		opens := count(1, func(n *Node) {
+			caches, _ := n.DataCaches()
+			for _, c := range caches {
+				sizes = append(sizes, c.Size>>10)
+			}
+		})
+		if want := []uint64{2, 98, 99}; !slices.Equal(sizes, want) || opens > 17 {
+			t.Errorf("caches_count %d: DataCaches gave %v KiB, with %d opens; want %v with at most 17", declared, sizes, opens, want)
 		}
-	})
-	if want := []uint64{2, 98, 99}; !slices.Equal(sizes, want) || opens != 8+7 {
-		t.Errorf("DataCaches gave %v KiB, with %d opens; want %v with 15", sizes, opens, want)
 	}
 }
 

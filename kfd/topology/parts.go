@@ -39,6 +39,9 @@ type Bank struct {
 
 // Banks reads the node's memory banks.
 func (n *Node) Banks() ([]Bank, error) {
+	if n.banks != nil {
+		return slices.Clone(n.banks), nil
+	}
 	return readParts(n, "mem_banks", func(p Properties) Bank {
 		return Bank{Heap(p.Int("heap_type")), p.Uint("size_in_bytes"), p}
 	})
@@ -66,7 +69,7 @@ func (n *Node) Caches() ([]Cache, error) { return readParts(n, "caches", newCach
 // DataCaches returns the first data cache of each level, lowest level first:
 // the sizes that ROCr reports. It reads a handful of files, not all.
 func (n *Node) DataCaches() ([]Cache, error) {
-	ids, err := n.partIDs("caches")
+	ids, err := n.cacheIDs()
 	if err != nil {
 		return nil, err
 	}
@@ -94,6 +97,22 @@ func (n *Node) DataCaches() ([]Cache, error) {
 		}
 	}
 	return slices.SortedFunc(maps.Values(first), func(a, b Cache) int { return a.Level - b.Level }), nil
+}
+
+// cacheIDs spares listing hundreds of entries where the node's count of them
+// proves right, as a kernel's always does.
+func (n *Node) cacheIDs() ([]int, error) {
+	const plausible = 1 << 12
+	count := n.Properties.Int("caches_count")
+	has := func(id int) bool { return exists(n.tree, n.path("caches/"+strconv.Itoa(id)+"/properties")) }
+	if count <= 0 || count > plausible || !has(count-1) || has(count) {
+		return n.partIDs("caches")
+	}
+	ids := make([]int, count)
+	for i := range ids {
+		ids[i] = i
+	}
+	return ids, nil
 }
 
 // A LinkType is the kind of bus between two nodes.
