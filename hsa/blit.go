@@ -44,7 +44,7 @@ func (s *Stream) blit(ctx context.Context, k *Kernel, size int, args ...any) err
 	groups := devicecode.BlitGroups(uint64(size), s.dev.node.ComputeUnits)
 	args = append(args, uint64(size), groups)
 	grid := Cover(int(groups)*devicecode.BlitWorkgroupSize, devicecode.BlitWorkgroupSize)
-	return s.launch(ctx, k, &grid, func(block []byte) (bool, error) {
+	return s.launch(ctx, k, grid, func(block []byte) (bool, error) {
 		_, err := k.writeArgs(block, args)
 		return true, err // an address may be host memory that was just written
 	})

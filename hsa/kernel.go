@@ -3,7 +3,6 @@ package hsa
 import (
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/gokfd/gokfd/hsa/aql"
 	"github.com/gokfd/gokfd/loader"
@@ -26,47 +25,44 @@ type Kernel struct {
 
 	object            uint64 // the descriptor's address
 	argSize, argAlign uint64
-	private           uint32 // scratch bytes for each work-item
-	scratchWave       int    // and for each wave
-	maxItems          uint64 // in a workgroup
-	maxGroupsYZ       uint64
-	maxLDS            uint64     // dynamic
+	private           uint32     // scratch bytes for each work-item
+	scratchWave       int        // and for each wave
+	quickItems        uint32     // any workgroup of up to so many items will do
+	maxLDS            uint32     // dynamic
 	header            aql.Header // unless a system-scope acquire is due
 	staticLDS         uint32
 	special           bool   // a launch takes more than a packet
 	plain             bool   // Launch may take its short way
 	hiddenAt          int    // the offset of a plainHidden, or -1
 	ldsMask           uint32 // all ones if that includes the size of dynamic LDS
-	required          bool   // the kernel demands one size of workgroup
 }
 
 func (m *Module) newKernel(object int, info *loader.Kernel) (*Kernel, error) {
 	d := m.memory.dev
 	k := &Kernel{
 		dev: d, module: m, info: info, params: make([]param, len(info.Args)),
-		object:      m.bases[object] + info.DescriptorOffset,
-		argSize:     max(cacheLine, uint64(info.KernargSize+cacheLine-1)&^(cacheLine-1)),
-		argAlign:    max(cacheLine, uint64(info.KernargAlign)),
-		private:     info.Descriptor.PrivateSegmentSize,
-		maxItems:    min(maxWorkgroup, uint64(info.MaxWorkgroupSize)),
-		maxGroupsYZ: math.MaxUint32,
-		header:      aql.Header(aql.TypeDispatch) | aql.Ordered | aql.AcquireAgent | aql.ReleaseAgent,
-		required:    info.RequiredWorkgroupSize[0] != 0,
-		special:     info.Hidden&servedArguments != 0 || d.rt.timeline != nil,
+		object:   m.bases[object] + info.DescriptorOffset,
+		argSize:  max(cacheLine, uint64(info.KernargSize+cacheLine-1)&^(cacheLine-1)),
+		argAlign: max(cacheLine, uint64(info.KernargAlign)),
+		private:  info.Descriptor.PrivateSegmentSize,
+		header:   aql.Header(aql.TypeDispatch) | aql.Ordered | aql.AcquireAgent | aql.ReleaseAgent,
+		special:  info.Hidden&servedArguments != 0 || d.rt.timeline != nil,
+	}
+	if info.RequiredWorkgroupSize[0] == 0 {
+		k.quickItems = info.MaxWorkgroupSize
 	}
 	if info.DynamicStack {
 		k.private = max(k.private, uint32(d.rt.stackSize))
 	}
 	k.scratchWave = int(k.private) * int(info.WavefrontSize)
 	if d.node.Target.Major >= 12 {
-		// These ids have 16 bits, and HIP always acquires at system scope.
-		k.maxGroupsYZ, k.header = 1<<16, systemAcquire
+		k.header = systemAcquire // as in HIP
 	}
 	lds, static := d.ldsSize(), uint64(info.Descriptor.GroupSegmentSize)
 	if static > lds {
 		return nil, invalid("kernel %v has %d bytes of static LDS, and the device's limit is %d", k, static, lds)
 	}
-	k.staticLDS, k.maxLDS = uint32(static), lds-static
+	k.staticLDS, k.maxLDS = uint32(static), uint32(lds-static)
 	if k.argAlign > maxArgAlign {
 		return nil, invalid("kernel %v wants its arguments aligned to %d bytes, and the runtime's limit is %d", k, k.argAlign, maxArgAlign)
 	}

@@ -30,8 +30,8 @@ func (s *Stream) Launch(k *Kernel, g Grid, args ...any) error {
 	if s == nil {
 		return errNilStream
 	}
-	if k == nil || k.dev != s.dev || len(args) != len(k.params) || !k.allows(&g) {
-		return s.dev.launchError(k, g, len(args))
+	if k == nil || k.dev != s.dev || len(args) != len(k.params) || !k.surelyAllows(g) {
+		return s.launchSlowly(k, g, args)
 	}
 	// The short way is for a launch that needs nothing but a packet.
 	q := s.queue
@@ -40,7 +40,7 @@ func (s *Stream) Launch(k *Kernel, g Grid, args ...any) error {
 	if !k.plain || index >= q.indexLimit || position+k.argSize > q.argLimit || k.scratchWave > q.scratchWave || len(s.after) > 0 || g.empty() ||
 		s.closed || s.dev.rt.state.Load() != running || s.dev.failure.Load() != nil || k.module.memory.freed() {
 		q.mu.Unlock()
-		return s.launchSlowly(k, &g, args)
+		return s.launchSlowly(k, g, args)
 	}
 	at := position % argRingSize
 	block := unsafe.Pointer(&q.args[at])
@@ -55,8 +55,8 @@ func (s *Stream) Launch(k *Kernel, g Grid, args ...any) error {
 			keys = hostKey
 		}
 	}
-	k.writePlainHidden(block, &g)
-	k.writePacket(q.aql.Slot().AsDispatch(), &g, q.argAddr+at, 0)
+	k.writePlainHidden(block, g)
+	k.writePacket(q.aql.Slot().AsDispatch(), g, q.argAddr+at, 0)
 	q.argHead, q.rung = position+k.argSize, index+1
 	q.aql.Publish(s.header(k.header, keys&hostKey != 0), packetDimensions)
 	q.aql.Ring()
@@ -64,7 +64,8 @@ func (s *Stream) Launch(k *Kernel, g Grid, args ...any) error {
 	return nil
 }
 
-func (d *Device) launchError(k *Kernel, g Grid, args int) error {
+// checkLaunch checks all but the values of the arguments.
+func (d *Device) checkLaunch(k *Kernel, g Grid, args int) error {
 	switch {
 	case k == nil:
 		return invalid("the kernel is nil: get one with Module.Kernel")
@@ -73,20 +74,23 @@ func (d *Device) launchError(k *Kernel, g Grid, args int) error {
 	case args != len(k.params):
 		return k.countError(args)
 	}
-	return k.gridError(g)
+	return k.checkGrid(g)
 }
 
-func (s *Stream) launchSlowly(k *Kernel, g *Grid, args []any) error {
+func (s *Stream) launchSlowly(k *Kernel, g Grid, args []any) error {
 	if err := s.dev.enter(); err != nil {
 		return err
 	}
 	defer s.dev.rt.leave()
+	if err := s.dev.checkLaunch(k, g, len(args)); err != nil {
+		return err
+	}
 	return s.launch(inPassing, k, g, func(block []byte) (bool, error) { return k.writeArgs(block, args) })
 }
 
 // launch is the general case. Under the lock, write fills in the explicit
 // arguments and reports whether one is host memory.
-func (s *Stream) launch(ctx context.Context, k *Kernel, g *Grid, write func(block []byte) (host bool, err error)) (err error) {
+func (s *Stream) launch(ctx context.Context, k *Kernel, g Grid, write func(block []byte) (host bool, err error)) (err error) {
 	if err := s.provide(k); err != nil {
 		return fmt.Errorf("launch %v: %w", k, err)
 	}
@@ -125,7 +129,7 @@ func (s *Stream) launch(ctx context.Context, k *Kernel, g *Grid, write func(bloc
 		}
 		s.dispatch(k, g, position, block, host, f.signal.Handle())
 		q.follow(f)
-		timeline.addKernel(s, f, k, *g)
+		timeline.addKernel(s, f, k, g)
 	}
 	if printf.alloc != nil {
 		if err := s.seal(); err != nil {
@@ -139,7 +143,7 @@ func (s *Stream) launch(ctx context.Context, k *Kernel, g *Grid, write func(bloc
 
 // dispatch completes the arguments in block and publishes the packet. The lock
 // is held.
-func (s *Stream) dispatch(k *Kernel, g *Grid, position uint64, block []byte, host bool, signal uint64) {
+func (s *Stream) dispatch(k *Kernel, g Grid, position uint64, block []byte, host bool, signal uint64) {
 	q := s.queue
 	k.writeHidden(block, g, &s.hidden)
 	q.argHead = position + k.argSize

@@ -82,14 +82,16 @@ func TestWrongGrids(t *testing.T) {
 		{hsa.Cover(4096, 2048), []string{"the device's limit of 1024"}},
 		{hsa.Cover3D(one, [3]int{32, 32, 2}), []string{"2048 work-items exceeds the device's limit"}},
 		{hsa.Cover(10, 0), []string{"size in x is 0"}},
-		{hsa.Grid{Groups: one, GroupSize: [3]int{64}}, []string{"size in y is 0"}},
-		{hsa.Grid{Groups: [3]int{4}, GroupSize: one}, []string{"0 workgroups in y"}},
+		{hsa.Groups(one, [3]int{64}), []string{"size in y is 0"}},
+		{hsa.Groups([3]int{4}, one), []string{"0 workgroups in y"}},
 		{hsa.Cover(-1, 64), []string{"negative"}},
 		{hsa.Cover(math.MaxInt, 64), []string{"overflow"}},
 		{hsa.Cover(math.MaxUint32, 64), []string{"overflow"}},
 		{hsa.Cover3D([3]int{1, 65537, 1}, one), []string{"65537 workgroups in y", "65536"}},
-		{hsa.Grid{Groups: one, GroupSize: one, LDS: 65537}, []string{"dynamic LDS", "65536"}},
-		{hsa.Grid{Groups: one, GroupSize: one, LDS: -1}, []string{"dynamic LDS"}},
+		{hsa.Groups(one, one).WithLDS(65537), []string{"dynamic LDS", "65536"}},
+		{hsa.Grid{}, []string{"the zero Grid"}},
+		{hsa.Cover(10, 0).WithLDS(4), []string{"size in x is 0"}},
+		{hsa.Groups(one, one).WithLDS(-1), []string{"dynamic LDS"}},
 	} {
 		r.fails(r.s.Launch(k, c.grid), hsa.ErrInvalid, append(c.words, "launch bounded")...)
 	}

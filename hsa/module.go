@@ -144,7 +144,7 @@ func (m *Module) runAll(s *Stream, kind loader.KernelKind) error {
 			if err != nil {
 				return err
 			}
-			if err := s.launch(inPassing, k, new(Cover(1, 1)), func([]byte) (bool, error) { return false, nil }); err != nil {
+			if err := s.launch(inPassing, k, Cover(1, 1), func([]byte) (bool, error) { return false, nil }); err != nil {
 				return err
 			}
 		}

@@ -57,7 +57,7 @@ func checkGeometry(r *moduleRig) {
 			}
 		}
 	}
-	r.equal(want, rigRun[uint32](r, "geometry", hsa.Grid{Groups: [3]int{2, 3, 2}, GroupSize: [3]int{11, 2, 3}}, len(want)))
+	r.equal(want, rigRun[uint32](r, "geometry", hsa.Groups([3]int{2, 3, 2}, [3]int{11, 2, 3}), len(want)))
 	r.launch("no_arguments", oneItem)
 }
 
@@ -65,7 +65,7 @@ func checkGeometry(r *moduleRig) {
 // them at the offsets in LLVM's AMDGPUUsage.
 func checkHiddenArguments(r *moduleRig) {
 	info := r.kernel("hidden").Info()
-	grid := hsa.Grid{Groups: [3]int{3, 2, 1}, GroupSize: [3]int{5, 1, 7}, LDS: 400}
+	grid := hsa.Groups([3]int{3, 2, 1}, [3]int{5, 1, 7}).WithLDS(400)
 	if info.Hidden&loader.HiddenBlockCountX == 0 { // version 4
 		got := rigRun[uint64](r, "hidden", grid, 7, uint32(14))
 		r.equal([]uint64{0, 0, 0}, got[:3])
@@ -139,7 +139,7 @@ func checkLDS(r *moduleRig) {
 	most := int(r.dev.Info().Properties.Uint("lds_size_in_kb"))<<10 - int(r.kernel("lds").Info().Descriptor.GroupSegmentSize)
 	for _, bytes := range []int{256, most} {
 		grid := hsa.Cover(128, 64)
-		grid.LDS = bytes
+		grid = grid.WithLDS(bytes)
 		r.equal(want, rigRun[uint32](r, "lds", grid, 128, uint32(bytes/4)))
 	}
 }

@@ -98,7 +98,7 @@ func TestModuleErrors(t *testing.T) {
 	r.fails(r.stream.Launch(r.kernel("bounded"), hsa.Cover(1024, 1024), out), hsa.ErrInvalid,
 		"kernel's limit of 256", "device allows 1024", "__launch_bounds__")
 	grid := hsa.Cover(64, 64)
-	grid.LDS = 65536
+	grid = grid.WithLDS(65536)
 	r.fails(r.stream.Launch(r.kernel("lds"), grid, out, uint32(64)), hsa.ErrInvalid, "LDS", "65536")
 }
 

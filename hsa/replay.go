@@ -119,7 +119,7 @@ func (s *Stream) replayBatch(q *Sequence, first, n int, argBytes uint64) error {
 		if st := q.steps[i]; !st.grid.empty() {
 			position, block := s.queue.nextArgs(st.kernel)
 			copy(block, st.args)
-			s.dispatch(st.kernel, &st.grid, position, block, false, 0)
+			s.dispatch(st.kernel, st.grid, position, block, false, 0)
 		}
 		first, n = i+1, first+n-i-1
 	}
@@ -141,7 +141,7 @@ func (s *Stream) push(packets []aql.Packet) {
 // replaySingly serves steps that each need a signal or a printf buffer.
 func (s *Stream) replaySingly(q *Sequence) error {
 	for _, st := range q.steps {
-		err := s.launch(inPassing, st.kernel, &st.grid, func(block []byte) (bool, error) {
+		err := s.launch(inPassing, st.kernel, st.grid, func(block []byte) (bool, error) {
 			copy(block, st.args)
 			err := q.check()
 			return q.host, err

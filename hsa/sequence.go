@@ -74,8 +74,8 @@ func (q *Sequence) edit(change func() error) error {
 // Add records a launch, with the arguments of [Stream.Launch].
 func (q *Sequence) Add(k *Kernel, g Grid, args ...any) (step *Step, err error) {
 	err = q.edit(func() error {
-		if k == nil || k.dev != q.dev || len(args) != len(k.params) || !k.allows(&g) {
-			return q.dev.launchError(k, g, len(args))
+		if err := q.dev.checkLaunch(k, g, len(args)); err != nil {
+			return err
 		}
 		block, uses := make([]byte, k.info.ExplicitSize), []*allocation{&k.module.memory}
 		for i, arg := range args {
@@ -122,8 +122,8 @@ func (st *Step) SetArg(i int, arg any) error {
 // SetGrid changes the grid for later replays.
 func (st *Step) SetGrid(g Grid) error {
 	return st.edit(func() error {
-		if !st.kernel.allows(&g) {
-			return st.kernel.gridError(g)
+		if err := st.kernel.checkGrid(g); err != nil {
+			return err
 		}
 		st.grid = g
 		st.sequence.frozen.exclude(st)
@@ -172,8 +172,8 @@ func (q *Sequence) freeze() error {
 		at = (at + k.argAlign - 1) &^ (k.argAlign - 1)
 		block := args.bytes()[at-args.addr:][:k.argSize]
 		copy(block, st.args)
-		k.writeHidden(block, &st.grid, &hidden)
-		k.writePacket(f.packets[i].AsDispatch(), &st.grid, at, 0)
+		k.writeHidden(block, st.grid, &hidden)
+		k.writePacket(f.packets[i].AsDispatch(), st.grid, at, 0)
 		f.packets[i].Header, f.packets[i].Setup = k.header, packetDimensions
 		if k.special || k.info.Hidden&loader.HiddenQueue != 0 || st.grid.empty() { // each queue has its own pointers
 			f.exclude(st)

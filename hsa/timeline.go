@@ -31,8 +31,9 @@ func newTimeline(w io.Writer) *timeline {
 
 func (t *timeline) addKernel(s *Stream, f *fence, k *Kernel, g Grid) {
 	s.dev.chores.add(func() {
-		t.write(s, f, "kernel", k.String(), fmt.Sprintf(`"groups":[%d,%d,%d],"group_size":[%d,%d,%d],"lds":%d`,
-			g.Groups[0], g.Groups[1], g.Groups[2], g.GroupSize[0], g.GroupSize[1], g.GroupSize[2], g.LDS))
+		gx, gy, gz := g.groups()
+		x, y, z := g.size()
+		t.write(s, f, "kernel", k.String(), fmt.Sprintf(`"groups":[%d,%d,%d],"group_size":[%d,%d,%d],"lds":%d`, gx, gy, gz, x, y, z, g.lds()))
 	}, f)
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"reflect"
 	"time"
 
 	"github.com/gokfd/gokfd/hsa"
@@ -18,7 +17,8 @@ import (
 type job struct {
 	file, kernel string
 	code         []byte
-	grid         hsa.Grid
+	groups, size [3]int
+	lds          int
 	args         []argument
 
 	device  int
@@ -97,7 +97,7 @@ func (j *job) run(driver ioctl.Driver) (err error) {
 			return fmt.Errorf("argument %s: %w", a.text, err)
 		}
 	}
-	if err := s.Launch(k, j.grid, values...); err != nil {
+	if err := s.Launch(k, hsa.Groups(j.groups, j.size).WithLDS(j.lds), values...); err != nil {
 		return err
 	}
 	if err := j.wait(s); err != nil {
@@ -150,9 +150,7 @@ func (j *job) checkArgs(k *hsa.Kernel) error {
 func (a argument) value(s *hsa.Stream, kind loader.ArgKind) (any, error) {
 	switch {
 	case kind != loader.GlobalBuffer:
-		array := reflect.New(reflect.ArrayOf(len(a.data), reflect.TypeFor[byte]())).Elem()
-		copy(array.Bytes(), a.data)
-		return array.Interface(), nil
+		return a.data, nil
 	case a.size == 0: // u64:0, or an empty file
 		return nil, nil
 	}

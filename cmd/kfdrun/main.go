@@ -44,9 +44,9 @@ func run(args []string, system ioctl.Driver, stdout, stderr io.Writer) int {
 	j := job{stdout: stdout, stderr: stderr}
 	list := c.Bool("list", false, "list the kernels and variables in FILE; needs no GPU")
 	profile := c.String("sim", "", "run on this simulator `PROFILE`")
-	c.Var((*extent)(&j.grid.Groups), "grid", "the number of workgroups, as `X[,Y[,Z]]`")
-	c.Var((*extent)(&j.grid.GroupSize), "block", "the work-items of a workgroup, as `X[,Y[,Z]]`")
-	c.IntVar(&j.grid.LDS, "lds", 0, "dynamic shared memory for each workgroup, in `bytes`")
+	c.Var((*extent)(&j.groups), "grid", "the number of workgroups, as `X[,Y[,Z]]`")
+	c.Var((*extent)(&j.size), "block", "the work-items of a workgroup, as `X[,Y[,Z]]`")
+	c.IntVar(&j.lds, "lds", 0, "dynamic shared memory for each workgroup, in `bytes`")
 	c.IntVar(&j.device, "device", 0, "the GPU's `index` in kfdinfo (default: the first that is supported)")
 	c.IntVar(&j.stack, "stack", 1024, "`bytes` of stack for each work-item of a kernel that recurses or calls through pointers")
 	c.DurationVar(&j.timeout, "timeout", 0, "give up on the kernel after this `duration` (default: never)")
@@ -67,9 +67,9 @@ func run(args []string, system ioctl.Driver, stdout, stderr io.Writer) int {
 	switch {
 	case c.NArg() < 2:
 		return c.Misuse("name a file and a kernel")
-	case j.grid.Groups[0] == 0 || j.grid.GroupSize[0] == 0:
+	case j.groups[0] == 0 || j.size[0] == 0:
 		return c.Misuse("-grid and -block are needed, before the file")
-	case j.grid.LDS < 0 || j.device < 0 || j.timeout < 0 || j.stack < 1:
+	case j.lds < 0 || j.device < 0 || j.timeout < 0 || j.stack < 1:
 		return c.Misuse("-lds, -device and -timeout must not be negative, and -stack must be positive")
 	}
 	j.file, j.kernel = c.Arg(0), c.Arg(1)

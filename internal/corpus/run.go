@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 
 	"github.com/gokfd/gokfd/hsa"
 )
@@ -40,8 +39,7 @@ func (c Case) run(ctx context.Context, module *hsa.Module, stream *hsa.Stream) (
 	args := make([]any, len(c.Args))
 	for i, a := range c.Args {
 		if a.Role == Value {
-			array := reflect.ArrayOf(len(a.Data), reflect.TypeFor[byte]())
-			args[i] = reflect.ValueOf(a.Data).Convert(array).Interface()
+			args[i] = a.Data
 			continue
 		}
 		var buffer *hsa.Buffer[byte]
@@ -54,7 +52,7 @@ func (c Case) run(ctx context.Context, module *hsa.Module, stream *hsa.Stream) (
 		}
 		args[i] = buffer
 	}
-	if err := stream.Launch(kernel, hsa.Grid{Groups: c.Grid, GroupSize: c.Block, LDS: c.LDS}, args...); err != nil {
+	if err := stream.Launch(kernel, hsa.Groups(c.Grid, c.Block).WithLDS(c.LDS), args...); err != nil {
 		return nil, err
 	}
 	got = make(Result, len(args))

@@ -97,7 +97,7 @@ func (g *gokfd) launch(device int, l launch) {
 		}
 	}
 	k := value(g.modules[device].Kernel(l.kernel))(g.t)
-	must(g.t, g.streams[device].Launch(k, hsa.Grid{Groups: l.grid, GroupSize: l.block, LDS: l.lds}, args...))
+	must(g.t, g.streams[device].Launch(k, hsa.Groups(l.grid, l.block).WithLDS(l.lds), args...))
 }
 
 func (g *gokfd) sync(device int) { must(g.t, g.streams[device].Sync(g.ctx)) }
