@@ -66,16 +66,21 @@ func TestViews(t *testing.T) {
 		"rocminfo.txt": "kfdinfo -sim gfx942 -format rocminfo",
 		"v1.json":      "HIP_VISIBLE_DEVICES=1,x HSA_OVERRIDE_GFX_VERSION_2=10.3.0 kfdinfo -sim gfx1103,gfx1034 -json",
 	} {
-		r := run(line)
-		r.want(t, cli.OK, "", "^$")
-		if *update {
-			if err := os.WriteFile(filepath.Join(testenv.Root(t), "testdata", "kfdinfo", file), []byte(r.stdout), 0o666); err != nil {
-				t.Fatal(err)
-			}
+		run(line).wantSample(t, file)
+	}
+}
+
+// wantSample compares the output of a good run with a file in testdata/kfdinfo.
+func (r result) wantSample(t *testing.T, file string) {
+	t.Helper()
+	r.want(t, cli.OK, "", "^$")
+	if *update {
+		if err := os.WriteFile(filepath.Join(testenv.Root(t), "testdata", "kfdinfo", file), []byte(r.stdout), 0o666); err != nil {
+			t.Fatal(err)
 		}
-		if diff := cmp.Diff(string(testenv.Testdata(t, "kfdinfo/"+file)), r.stdout); diff != "" {
-			t.Errorf("%s (go test -update rewrites it):\n%s", line, diff)
-		}
+	}
+	if diff := cmp.Diff(string(testenv.Testdata(t, "kfdinfo/"+file)), r.stdout); diff != "" {
+		t.Errorf("%s (go test -update rewrites it):\n%s", file, diff)
 	}
 }
 
@@ -276,7 +281,7 @@ func TestProcesses(t *testing.T) {
 		proc + "77/vram_4001":       "0\n",
 	}}
 	runOn(m, "", "kfdinfo", "-ps").want(t, 0, `^GPU.*\n0 +gfx1100 +1000 +\? +2 MiB +0 +0\n1 +gfx90a +900 +train\? +3.0 GiB +1 +1\n$`, "^$")
-	runOn(m, "", "kfdinfo", "-ps", "-json").want(t, 0, `(?s)"version": 1.*"pid": 900.*"vram_bytes": 3221225472`, "^$")
+	runOn(m, "", "kfdinfo", "-ps", "-json").wantSample(t, "processes-v1.json")
 	piped(m.Tree.Text(), "kfdinfo -ps").want(t, 1, "^$", "running Linux machine")
 }
 
