@@ -16,9 +16,10 @@ import (
 
 	"github.com/gokfd/gokfd/internal/check"
 	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/internal/cli/simflag"
 )
 
-const synopsis = `Usage: kfdcheck [flags]
+const synopsis = `Usage: kfdcheck [-sim PROFILE] [-fault NAME] [-format text|tap|junit|json] [-report FILE.zip]
 
 Runs a ladder of small probes on the GPU, from opening /dev/kfd to kernels on
 several queues. Read the first failure: it gives the call, its arguments, the
@@ -40,8 +41,8 @@ func main() {
 func run(args []string, stdout, stderr io.Writer) int {
 	c := cli.New("kfdcheck", synopsis, examples, stdout, stderr)
 	var o check.Options
-	c.StringVar(&o.Profile, "sim", "", "test a simulated GPU of this `profile`, or several with commas")
-	c.StringVar(&o.Fault, "fault", "", "break the simulated driver in the way of this `name`; \"list\" prints the names")
+	c.StringVar(&o.Profile, "sim", "", "test a simulated GPU of this `PROFILE`, or several with commas")
+	c.StringVar(&o.Fault, "fault", "", "break the simulated driver in the way of this `NAME`; \"list\" prints the names")
 	c.IntVar(&o.Device, "device", -1, "the `index` of the GPU, as kfdinfo numbers them; -1 is the first that is supported")
 	c.IntVar(&o.Rounds, "count", 1, "climb the ladder `n` times")
 	c.BoolVar(&o.Harmful, "harmful", false, "also run the probes that may hang the GPU or panic the kernel")
@@ -52,8 +53,8 @@ func run(args []string, stdout, stderr io.Writer) int {
 	})
 	list := c.Bool("list", false, "list the probes")
 	format := c.String("format", "text", "the output `format`: text, tap, junit or json")
-	logPath := c.String("log", "", "append each probe's name to `file`, and flush it to the disk, before the probe starts")
-	reportPath := c.String("report", "", "write results, versions, topology and trace to a zip `file`, to attach to a bug")
+	logPath := c.String("log", "", "append each probe's name to `FILE`, and flush it to the disk, before the probe starts")
+	reportPath := c.String("report", "", "write results, versions, topology and trace to a zip `FILE`, to attach to a bug")
 	if status, done := c.ParseArgs(args); done {
 		return status
 	}
@@ -93,8 +94,8 @@ func status(c *cli.Command, err error) int {
 
 // climb sets up the outputs and runs the probes.
 func climb(c *cli.Command, o check.Options, format, logPath, reportPath string) (*check.Report, error) {
-	if o.Profile == "off" {
-		o.Profile = "" // as in vecadd
+	if o.Profile == simflag.Off {
+		o.Profile = ""
 	}
 	if o.Limit == 0 {
 		if o.Limit = check.RealLimit; o.Profile != "" {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/internal/cli/deviceflag"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/loader"
 )
@@ -21,8 +22,7 @@ type job struct {
 	lds          int
 	args         []argument
 
-	device  int
-	chosen  bool // device was given
+	device  *deviceflag.Flag
 	stack   int
 	timeout time.Duration
 
@@ -64,12 +64,7 @@ func (j *job) run(driver ioctl.Driver) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, rt.Close()) }()
-	var dev *hsa.Device
-	if j.chosen {
-		dev, err = rt.Device(j.device)
-	} else {
-		dev, err = rt.DefaultDevice()
-	}
+	dev, err := j.device.Device(rt)
 	if err != nil {
 		return err
 	}

@@ -4,15 +4,14 @@ package main
 
 import (
 	"errors"
-	"flag"
-	"fmt"
 	"io"
 	"os"
 
 	"github.com/gokfd/gokfd/hsa"
 	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/internal/cli/deviceflag"
+	"github.com/gokfd/gokfd/internal/cli/simflag"
 	"github.com/gokfd/gokfd/kfd/ioctl"
-	"github.com/gokfd/gokfd/sim"
 )
 
 const (
@@ -47,13 +46,12 @@ func run(args []string, system ioctl.Driver, stdout, stderr io.Writer) int {
 	c.Var((*extent)(&j.groups), "grid", "the number of workgroups, as `X[,Y[,Z]]`")
 	c.Var((*extent)(&j.size), "block", "the work-items of a workgroup, as `X[,Y[,Z]]`")
 	c.IntVar(&j.lds, "lds", 0, "dynamic shared memory for each workgroup, in `bytes`")
-	c.IntVar(&j.device, "device", 0, "the GPU's `index` in kfdinfo (default: the first that is supported)")
+	j.device = deviceflag.Add(c.FlagSet)
 	c.IntVar(&j.stack, "stack", 1024, "`bytes` of stack for each work-item of a kernel that recurses or calls through pointers")
 	c.DurationVar(&j.timeout, "timeout", 0, "give up on the kernel after this `duration` (default: never)")
 	if status, done := c.ParseArgs(args); done {
 		return status
 	}
-	c.Visit(func(f *flag.Flag) { j.chosen = j.chosen || f.Name == "device" })
 
 	if *list {
 		if c.NArg() != 1 {
@@ -69,7 +67,7 @@ func run(args []string, system ioctl.Driver, stdout, stderr io.Writer) int {
 		return c.Misuse("name a file and a kernel")
 	case j.groups[0] == 0 || j.size[0] == 0:
 		return c.Misuse("-grid and -block are needed, before the file")
-	case j.lds < 0 || j.device < 0 || j.timeout < 0 || j.stack < 1:
+	case j.lds < 0 || j.device.Index < 0 || j.timeout < 0 || j.stack < 1:
 		return c.Misuse("-lds, -device and -timeout must not be negative, and -stack must be positive")
 	}
 	j.file, j.kernel = c.Arg(0), c.Arg(1)
@@ -81,24 +79,16 @@ func run(args []string, system ioctl.Driver, stdout, stderr io.Writer) int {
 	if err := j.readInputs(); err != nil {
 		return c.Fail(cli.Failure, err)
 	}
-	if *profile == "" || *profile == "off" {
-		err = j.run(system)
-	} else {
-		d, simErr := sim.New(*profile)
-		if simErr != nil {
-			return c.Misuse("-sim: %v", simErr)
-		}
-		err = errors.Join(j.run(d), d.Close())
-		for _, v := range d.Violations() {
-			err = errors.Join(err, fmt.Errorf("the simulator objects: %v", v))
-		}
+	m, err := simflag.Open(*profile, system)
+	if err != nil {
+		return c.Misuse("%v", err)
 	}
-	if err == nil {
+	if err = m.Run(j.run); err == nil {
 		err = writeOutputs(j.args)
 	}
 	switch {
 	case errors.Is(err, hsa.ErrNoGPU):
-		return c.Fail(cli.NoGPU, fmt.Errorf("%w\n-sim PROFILE runs on the simulator instead", err))
+		return c.Fail(cli.NoGPU, simflag.Suggest(err, "PROFILE"))
 	case err != nil:
 		return c.Fail(cli.Failure, err)
 	}

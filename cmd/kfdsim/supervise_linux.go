@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gokfd/gokfd/internal/cli"
 	"github.com/gokfd/gokfd/sim/simexec"
 )
 
@@ -55,21 +56,11 @@ func supervise(cfg simexec.Config, cmd *exec.Cmd) (status int, err error) {
 // same terminal: to many programs a second Ctrl-C means "skip the clean-up".
 func forward(signals <-chan os.Signal, p *os.Process) {
 	for sig := range signals {
-		if (sig == unix.SIGINT || sig == unix.SIGQUIT) && inForeground() {
+		if (sig == unix.SIGINT || sig == unix.SIGQUIT) && cli.InForeground() {
 			continue
 		}
 		_ = p.Signal(sig) // it may have ended
 	}
-}
-
-func inForeground() bool {
-	tty, err := os.Open("/dev/tty")
-	if err != nil {
-		return false
-	}
-	defer tty.Close()
-	group, err := unix.IoctlGetUint32(int(tty.Fd()), unix.TIOCGPGRP)
-	return err == nil && int(group) == unix.Getpgrp()
 }
 
 // reapUntil collects orphans as they end, until the command does, whose status

@@ -56,7 +56,7 @@ func (c *command) follow() (status int, err error) {
 		for sig := range signals {
 			if cmd == nil {
 				tracer.Stop()
-			} else if sig != os.Interrupt || !inForeground() { // a terminal interrupts us both
+			} else if sig != os.Interrupt || !cli.InForeground() { // a terminal interrupts us both
 				_ = cmd.Process.Signal(sig) // it may have exited
 			}
 		}

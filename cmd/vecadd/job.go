@@ -10,6 +10,7 @@ import (
 
 	"github.com/gokfd/gokfd/hiprtc"
 	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/internal/cli/deviceflag"
 	"github.com/gokfd/gokfd/internal/devicecode/vecadd"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 )
@@ -19,8 +20,7 @@ const workgroup = 256
 // A job is one vector add. It runs the same code on every driver.
 type job struct {
 	n       int
-	device  int
-	chosen  bool // device was given
+	device  *deviceflag.Flag
 	compile bool
 	out     io.Writer
 }
@@ -31,12 +31,7 @@ func (j *job) run(driver ioctl.Driver) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, rt.Close()) }()
-	var dev *hsa.Device
-	if j.chosen {
-		dev, err = rt.Device(j.device)
-	} else {
-		dev, err = rt.DefaultDevice()
-	}
+	dev, err := j.device.Device(rt)
 	if err != nil {
 		return err
 	}

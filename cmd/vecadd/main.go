@@ -3,7 +3,6 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"math"
@@ -11,9 +10,10 @@ import (
 
 	"github.com/gokfd/gokfd/hsa"
 	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/internal/cli/deviceflag"
+	"github.com/gokfd/gokfd/internal/cli/simflag"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
-	"github.com/gokfd/gokfd/sim"
 )
 
 const (
@@ -37,42 +37,40 @@ func run(args []string, system ioctl.Driver, stdout, stderr io.Writer) int {
 	j := job{out: stdout}
 	profile := c.String("sim", "", "run on this simulator `PROFILE`, or never simulate (off)")
 	c.IntVar(&j.n, "n", 1024, "the number of elements")
-	c.IntVar(&j.device, "device", 0, "the GPU's `index` in kfdinfo (default: the first that is supported)")
+	j.device = deviceflag.Add(c.FlagSet)
 	c.BoolVar(&j.compile, "compile", false, "compile the kernel with hipRTC instead of using the embedded code")
 	if status, done := c.ParseArgs(args); done {
 		return status
 	}
-	c.Visit(func(f *flag.Flag) { j.chosen = j.chosen || f.Name == "device" })
 	switch {
 	case c.NArg() > 0:
 		return c.Misuse("unexpected argument %q", c.Arg(0))
 	case j.n < 1 || j.n > math.MaxInt32-workgroup:
 		return c.Misuse("-n must be from 1 to %d", math.MaxInt32-workgroup)
-	case j.device < 0:
+	case j.device.Index < 0:
 		return c.Misuse("-device must not be negative")
 	}
 
-	var err error
-	if *profile == "" || *profile == "off" {
-		err = j.run(system)
+	if *profile == "" || *profile == simflag.Off {
+		err := j.run(system)
 		switch absent := errors.Is(err, topology.ErrNoHardware); {
 		case absent && *profile == "":
 			fmt.Fprintln(stdout, "no AMD GPU on this machine: running on the simulator, not on hardware")
 			*profile = fallbackProfile
-		case err != nil && (absent || errors.Is(err, hsa.ErrNoGPU) && *profile == "off"):
-			return c.Fail(cli.NoGPU, withHint(err))
+		case err != nil && (absent || errors.Is(err, hsa.ErrNoGPU) && *profile == simflag.Off):
+			return c.Fail(cli.NoGPU, simflag.Suggest(err, fallbackProfile))
 		case err != nil:
-			return c.Fail(cli.Failure, withHint(err))
+			return c.Fail(cli.Failure, simflag.Suggest(err, fallbackProfile))
 		default:
 			*profile = ""
 		}
 	}
 	if *profile != "" {
-		d, err := sim.New(*profile)
+		m, err := simflag.Open(*profile, system)
 		if err != nil {
-			return c.Misuse("-sim: %v", err)
+			return c.Misuse("%v", err)
 		}
-		if err := j.simulate(d); errors.Is(err, hsa.ErrNoGPU) {
+		if err := m.Run(j.run); errors.Is(err, hsa.ErrNoGPU) {
 			return c.Fail(cli.NoGPU, err)
 		} else if err != nil {
 			return c.Fail(cli.Failure, err)
@@ -80,17 +78,4 @@ func run(args []string, system ioctl.Driver, stdout, stderr io.Writer) int {
 	}
 	fmt.Fprintf(stdout, "ok (%d elements)\n", j.n)
 	return cli.OK
-}
-
-func withHint(err error) error {
-	return fmt.Errorf("%w\n-sim %s runs on the simulator instead", err, fallbackProfile)
-}
-
-// simulate runs the job, which also fails if the simulator objects.
-func (j *job) simulate(d *sim.Driver) error {
-	err := errors.Join(j.run(d), d.Close())
-	for _, v := range d.Violations() {
-		err = errors.Join(err, fmt.Errorf("the simulator objects: %v", v))
-	}
-	return err
 }

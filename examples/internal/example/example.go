@@ -12,9 +12,9 @@ import (
 	"os/signal"
 
 	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/internal/cli/simflag"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
-	"github.com/gokfd/gokfd/sim"
 )
 
 // A Body does an example's work on a driver, checks the result, and sums it up.
@@ -31,32 +31,25 @@ func Main(name, about, simExample string, body Body, args []string, stdout, stde
 	if c.NArg() > 0 {
 		return c.Misuse("unexpected argument %q", c.Arg(0))
 	}
-	driver := ioctl.System()
-	var simulator *sim.Driver
-	if *profiles != "" && *profiles != "off" {
-		var err error
-		if simulator, err = sim.New(*profiles); err != nil {
-			return c.Misuse("-sim: %v", err)
-		}
-		driver = simulator
+	m, err := simflag.Open(*profiles, ioctl.System())
+	if err != nil {
+		return c.Misuse("%v", err)
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	summary, err := body(ctx, driver, stdout)
-	if simulator != nil {
-		err = errors.Join(err, simulator.Close())
-		for _, v := range simulator.Violations() {
-			err = errors.Join(err, fmt.Errorf("the simulator objects: %v", v))
+	var summary string
+	err = m.Run(func(driver ioctl.Driver) (err error) {
+		if summary, err = body(ctx, driver, stdout); driver.Capabilities().Simulated {
+			summary += "; on the simulator, not on a real GPU"
 		}
-	}
+		return err
+	})
 	switch {
 	case errors.Is(err, topology.ErrNoGPU):
-		return c.Fail(cli.NoGPU, fmt.Errorf("%w\nTo run without a GPU, use -sim %s", err, simExample))
+		return c.Fail(cli.NoGPU, simflag.Suggest(err, simExample))
 	case err != nil:
 		return c.Fail(cli.Failure, err)
-	case driver.Capabilities().Simulated:
-		summary += "; on the simulator, not on a real GPU"
 	}
 	fmt.Fprintf(stdout, "ok (%s)\n", summary)
 	return cli.OK

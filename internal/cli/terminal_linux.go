@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"os"
@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// inForeground reports whether our process group is its terminal's foreground.
-func inForeground() bool {
+// InForeground reports whether our process group is its terminal's foreground.
+func InForeground() bool {
 	tty, err := os.Open("/dev/tty")
 	if err != nil {
 		return false
