@@ -17,8 +17,7 @@ var stack = []string{"kfd/ioctl", "kfd/topology", "kfd", "loader", "hsa/aql", "h
 
 // outside lists what the stack may take from other modules.
 var outside = []string{
-	"golang.org/x/sys/", "golang.org/x/tools/txtar",
-	"github.com/tinylib/msgp/", "github.com/philhofer/fwd", "github.com/klauspost/compress", "github.com/ianlancetaylor/demangle",
+	"golang.org/x/sys/", "github.com/klauspost/compress", "github.com/ianlancetaylor/demangle",
 }
 
 // dependencies maps each package of the module to all that it imports, directly
