@@ -65,6 +65,8 @@ type QueueConfig struct {
 	// 64 bits at ErrorPayload, and then ErrorEvent. Both may be zero.
 	ErrorPayload uint64
 	ErrorEvent   *Event
+
+	_ [0]func() // not comparable, so that a field of any type can be added
 }
 
 // A Queue is a ring that the GPU's scheduler runs.

@@ -32,6 +32,8 @@ type Config struct {
 	// HardwareOnly turns off the checks that are only gokfd's own policy, for a
 	// client that drives queues in its own way.
 	HardwareOnly bool
+
+	_ [0]func() // not comparable, so that a field of any type can be added
 }
 
 // A Violation is a mistake that the kernel would let pass.

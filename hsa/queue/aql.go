@@ -37,6 +37,8 @@ type Config struct {
 	Packets int
 	// Priority is that of an AQL queue.
 	Priority kfd.Priority
+
+	_ [0]func() // not comparable, so that a field of any type can be added
 }
 
 // An AQL is a queue of kernel dispatches and barriers.

@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 )
 
-// MaxSnapshotSize is the largest snapshot that is read, in bytes. That of a
+// maxSnapshotSize is the largest snapshot that is read, in bytes. That of a
 // machine with 64 partitions takes about 2 MiB.
-const MaxSnapshotSize = 64 << 20
+const maxSnapshotSize = 64 << 20
 
 // The format: a txtar archive of the topology tree, and three more things.
 const (
@@ -53,7 +53,7 @@ func ReadSnapshot(path string) (*Snapshot, error) {
 			path = inner
 		}
 		return newSnapshot(path, os.DirFS(path))
-	case info.Size() > MaxSnapshotSize:
+	case info.Size() > maxSnapshotSize:
 		return nil, tooLarge(path)
 	}
 	return ParseSnapshot(path, f)
@@ -65,11 +65,11 @@ func ReadSnapshot(path string) (*Snapshot, error) {
 //
 // A damaged value is not found here, but by [Read] and the methods of [Node].
 func ParseSnapshot(name string, r io.Reader) (*Snapshot, error) {
-	data, err := io.ReadAll(io.LimitReader(r, MaxSnapshotSize+1))
+	data, err := io.ReadAll(io.LimitReader(r, maxSnapshotSize+1))
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", name, err)
 	}
-	if len(data) > MaxSnapshotSize {
+	if len(data) > maxSnapshotSize {
 		return nil, tooLarge(name)
 	}
 	a, err := parseArchive(name, decodeText(data))
@@ -85,7 +85,7 @@ func ParseSnapshot(name string, r io.Reader) (*Snapshot, error) {
 }
 
 func tooLarge(name string) error {
-	return fmt.Errorf("%s is larger than %d MiB, the limit for a topology snapshot; is it the right file?", name, MaxSnapshotSize>>20)
+	return fmt.Errorf("%s is larger than %d MiB, the limit for a topology snapshot; is it the right file?", name, maxSnapshotSize>>20)
 }
 
 func newSnapshot(name string, tree fs.FS) (*Snapshot, error) {

@@ -129,7 +129,7 @@ func TestBadSnapshots(t *testing.T) {
 	}
 
 	huge := topotest.File(t, good)
-	if err := os.Truncate(huge, MaxSnapshotSize+1); err != nil {
+	if err := os.Truncate(huge, maxSnapshotSize+1); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := ReadSnapshot(huge); err == nil || !strings.Contains(err.Error(), "64 MiB") {

@@ -22,6 +22,8 @@ type Config struct {
 	// BufferSize is how many bytes of events may wait for [Tracer.Next] before
 	// further ones are lost. It is rounded up to a power of two, at most 1 GiB.
 	BufferSize int
+
+	_ [0]func() // not comparable, so that a field of any type can be added
 }
 
 // Start starts cmd, traced from its first instruction. The caller waits for it.
