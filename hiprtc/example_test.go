@@ -25,3 +25,10 @@ func Example() {
 	}
 	fmt.Println(len(r.Code), "bytes, with the kernel", r.Names["scale<float>"])
 }
+
+// A program that ships compiled code too can tell when to fall back on it.
+func ExampleOpenLibrary() {
+	_, err := hiprtc.OpenLibrary("testdata/no-rocm/libhiprtc.so")
+	fmt.Println("unavailable:", errors.Is(err, hiprtc.ErrUnavailable))
+	// Output: unavailable: true
+}
