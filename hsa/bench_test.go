@@ -35,7 +35,9 @@ func nullRig(b *testing.B) (r *rig, batch func()) {
 	x := r.alloc(1000)
 	return r, func() {
 		for n := range launchBatch {
-			r.ok(r.s.Launch(add, hsa.Cover(n+256, 256), x, x, x, int32(n+256)))
+			if err := r.s.Launch(add, hsa.Cover(n+256, 256), x, x, x, int32(n+256)); err != nil {
+				b.Fatal(err)
+			}
 		}
 	}
 }
