@@ -105,8 +105,8 @@ func (d *Device) Info() *topology.GPU { return d.node }
 // Target returns what to compile for. Its String is a value for --offload-arch.
 func (d *Device) Target() loader.Target { return d.target }
 
-// Name returns the product's name, such as "AMD Radeon RX 7900 XTX".
-func (d *Device) Name() string { return d.node.ProductName(d.rt.process.Driver()) }
+// ProductName returns the product's name, such as "AMD Radeon RX 7900 XTX".
+func (d *Device) ProductName() string { return d.node.ProductName(d.rt.process.Driver()) }
 
 // String returns the device's number and target: "GPU 0 (gfx1100)".
 func (d *Device) String() string { return fmt.Sprintf("GPU %d (%v)", d.index, d.node) }

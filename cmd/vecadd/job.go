@@ -39,7 +39,7 @@ func (j *job) run(driver ioctl.Driver) (err error) {
 	if rt.Simulated() {
 		kind = "simulated"
 	}
-	fmt.Fprintf(j.out, "%v: %s, %s\n", dev, dev.Name(), kind)
+	fmt.Fprintf(j.out, "%v: %s, %s\n", dev, dev.ProductName(), kind)
 
 	code := vecadd.Code(dev.Target().Processor)
 	if j.compile || code == nil {

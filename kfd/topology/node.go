@@ -59,9 +59,9 @@ func (n *Node) UUID() string {
 // feature of a target id.
 func (n *Node) SRAMECC() bool { return n.Capability&CapSRAMECC != 0 }
 
-// Name reads the kernel's name for the node. It is a code name at best, and
+// CodeName reads the kernel's name for the node. It is a code name at best, and
 // empty for a CPU or where a capture lacks it.
-func (n *Node) Name() string { return readName(n.tree, n.path("name")) }
+func (n *Node) CodeName() string { return readName(n.tree, n.path("name")) }
 
 func (n *Node) path(name string) string { return "nodes/" + strconv.Itoa(n.ID) + "/" + name }
 

@@ -46,7 +46,7 @@ func digest(src Source) string {
 		caches, err2 := n.Caches()
 		levels, err3 := n.DataCaches()
 		links, err4 := n.Links()
-		fmt.Fprintln(&b, n.ID, n.GPUID, n.Name(), n.ProductName(src), n.Properties, banks, caches, levels, links, errors.Join(n.Err, err1, err2, err3, err4))
+		fmt.Fprintln(&b, n.ID, n.GPUID, n.CodeName(), n.ProductName(src), n.Properties, banks, caches, levels, links, errors.Join(n.Err, err1, err2, err3, err4))
 	}
 	return b.String()
 }
@@ -168,7 +168,7 @@ func TestSysctlDump(t *testing.T) {
 		}
 		g := sys.GPUs[0]
 		links, _ := g.Links()
-		got := fmt.Sprint(len(sys.CPUs), g, g.GPUID, g.ComputeUnits, g.VRAM, links[0].Atomics(), isFreeBSD(s), " ", g.Name())
+		got := fmt.Sprint(len(sys.CPUs), g, g.GPUID, g.ComputeUnits, g.VRAM, links[0].Atomics(), isFreeBSD(s), " ", g.CodeName())
 		if want := "1 gfx1103 54177 12 31433977856 false true ip discovery"; got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
