@@ -17,7 +17,6 @@ import (
 	"github.com/gokfd/gokfd/internal/cli"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
-	"github.com/gokfd/gokfd/sim"
 )
 
 const synopsis = `Usage: kfdinfo [-v] [-json | -format FORMAT | -targets | -ps] [-topology DIR|FILE | -sim PROFILE] [-save FILE]
@@ -176,49 +175,4 @@ func (p process) save(path string, src topology.Source) error {
 		return err
 	}
 	return os.WriteFile(path, text.Bytes(), 0o666)
-}
-
-// sourceFlags choose the machine to describe.
-type sourceFlags struct{ topology, sim *string }
-
-func addSourceFlags(c *cli.Command) sourceFlags {
-	return sourceFlags{
-		c.String("topology", "", "describe the snapshot, topology directory or FreeBSD sysctl dump at `PATH`; - is standard input"),
-		c.String("sim", "", "describe simulated GPUs of each `PROFILE`, with commas: "+strings.Join(sim.Profiles(), " ")),
-	}
-}
-
-// open returns nil and an exit status once it has reported a failure.
-func (f sourceFlags) open(c *cli.Command, p process) (topology.Source, int) {
-	var src topology.Source
-	var err error
-	switch {
-	case *f.sim != "" && *f.topology != "":
-		return nil, c.Misuse("give only one of -sim and -topology")
-	case *f.sim != "":
-		if src, err = sim.New(*f.sim); err != nil {
-			return nil, c.Misuse("%v", err)
-		}
-	case *f.topology == "-":
-		src, err = topology.ParseSnapshot("standard input", p.stdin)
-	case *f.topology != "":
-		src, err = topology.ReadSnapshot(*f.topology)
-	default:
-		src = p.machine
-	}
-	if err != nil {
-		return nil, c.Fail(cli.Failure, err)
-	}
-	return src, cli.OK
-}
-
-// origin says where the figures come from, if not from a driver.
-func (f sourceFlags) origin() string {
-	switch *f.topology {
-	case "":
-		return ""
-	case "-":
-		return "snapshot"
-	}
-	return fmt.Sprintf("snapshot %q", filepath.Base(*f.topology))
 }
