@@ -103,11 +103,18 @@ func (m *Module) writeImage(s *Stream, o *loader.CodeObject, image view) error {
 			return err
 		}
 	}
-	bytes := make([]byte, data.size)
-	if err := o.WriteImage(bytes, image.addr); err != nil {
+	if data.size == 0 {
+		return nil
+	}
+	c, err := s.nextChunk(data.size)
+	if err != nil {
 		return err
 	}
-	return s.upload(data, bytes)
+	if err := o.WriteImage(c.bytes(), image.addr); err != nil {
+		c.alloc.block.put()
+		return err
+	}
+	return s.uploadChunk(data, c)
 }
 
 func (s *Stream) invalidateCode(ctx context.Context) error {

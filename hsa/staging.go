@@ -115,12 +115,19 @@ func (s *Stream) upload(dst view, data []byte) error {
 			return err
 		}
 		copy(c.bytes(), data[at:])
-		if err := s.stage(inPassing, &c, piece, c.view); err != nil {
+		if err := s.uploadChunk(piece, c); err != nil {
 			return err
 		}
-		s.staging.add(c)
 	}
 	return nil
+}
+
+func (s *Stream) uploadChunk(dst view, c chunk) error {
+	err := s.stage(inPassing, &c, dst, c.view)
+	if err == nil {
+		s.staging.add(c)
+	}
+	return err
 }
 
 func (s *Stream) download(ctx context.Context, data []byte, src view) error {

@@ -62,12 +62,12 @@ func main() {
 	var kernel *hsa.Kernel
 	launch := func() { check(s.Launch(kernel, hsa.Cover(items, 256), x, x, x, int32(items))) }
 	drain := func() { check(s.Sync(ctx)) }
-	load := func(path string) {
-		kernel = must(must(dev.Load(must(os.ReadFile(path)))).Kernel("vec_add"))
+	load := func(code []byte) {
+		kernel = must(must(dev.Load(code)).Kernel("vec_add"))
 		launch()
 		drain()
 	}
-	load(os.Args[2])
+	load(must(os.ReadFile(os.Args[2])))
 
 	switch name := os.Args[1]; name {
 	case "launch":
@@ -101,7 +101,8 @@ func main() {
 			}
 		}, nil)
 	case "load":
-		measure(1, 0, 1, func() { load(os.Args[4]) }, nil)
+		code := must(os.ReadFile(os.Args[4]))
+		measure(1, 0, 1, func() { load(code) }, nil)
 	case "upload":
 		data, to := slices.Repeat([]byte{1}, uploadSize), must(hsa.Alloc[byte](dev, uploadSize))
 		measure(min(batches, 5), 1, 1, func() { check(to.Upload(s, data)); drain() }, nil)

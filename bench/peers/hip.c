@@ -4,15 +4,17 @@
 
 #include "measure.h"
 
+int hipSetDeviceFlags(unsigned flags);
+int hipModuleLoadData(void **module, const void *code);
 int hipStreamBeginCapture(void *stream, int mode);
 int hipStreamEndCapture(void *stream, void **graph);
 int hipGraphInstantiate(void **executable, void *graph, void *node, char *log, size_t size);
 int hipGraphLaunch(void *executable, void *stream);
 
-enum { STEPS = 100 };
+enum { STEPS = 100, SCHEDULE_SPIN = 1 };
 
 static void *stream, *kernel, *graph;
-static const char *large_module;
+static const void *large_module;
 static size_t allocation;
 static struct {
   void *out, *a, *b;
@@ -28,9 +30,18 @@ static void launch(void) {
 
 static void drain(void) { HIP(hipStreamSynchronize(stream)); }
 
-static void load(const char *path) {
+static void *read_file(const char *path) {
+  int fd = open(path, O_RDONLY);
+  off_t size = lseek(fd, 0, SEEK_END);
+  void *bytes = size > 0 ? malloc(size) : NULL;
+  if (!bytes || pread(fd, bytes, size, 0) != size) perror(path), exit(1);
+  close(fd);
+  return bytes;
+}
+
+static void load(const void *code) {
   void *module;
-  HIP(hipModuleLoad(&module, path));
+  HIP(hipModuleLoadData(&module, code));
   HIP(hipModuleGetFunction(&kernel, module, "vec_add"));
   launch();
   drain();
@@ -62,10 +73,11 @@ int main(int argc, char **argv) {
   if (argc < 3) return 2;
   const char *name = argv[1];
   int batches = argc > 3 ? atoi(argv[3]) : 1;
+  HIP(hipSetDeviceFlags(SCHEDULE_SPIN));
   HIP(hipStreamCreate(&stream));
   HIP(hipMalloc(&args.out, ITEMS * sizeof(float)));
   args.a = args.b = args.out;
-  load(argv[2]);
+  load(read_file(argv[2]));
 
   if (!strcmp(name, "first")) {
     announce();
@@ -84,7 +96,7 @@ int main(int argc, char **argv) {
     allocation = !strcmp(name, "small") ? 4 << 10 : 64 << 20;
     measure(batches, WARM_UP, STEPS, allocations, NULL);
   } else if (!strcmp(name, "load") && argc > 4) {
-    large_module = argv[4];
+    large_module = read_file(argv[4]);
     measure(1, 0, 1, load_large, NULL);
   } else {
     return 2;
