@@ -19,12 +19,12 @@ import (
 type allocation struct {
 	dev   *Device
 	block *block
-	host  bool
 	// key is all that a launch needs to check: the device's key, with hostKey
 	// added for host memory, and 0 once freed.
 	key    atomic.Uint64
-	pins   atomic.Int32 // one of them is the owner's
 	guests atomic.Pointer[[]guest]
+	pins   atomic.Int32 // besides the owner's; -1 once that has gone too
+	host   bool
 }
 
 // A guest is another device that maps an allocation.
@@ -67,10 +67,11 @@ func (d *Device) retryWhenShort(err error, try func() error) error {
 
 func (a *allocation) init(d *Device, b *block) {
 	a.dev, a.block, a.host = d, b, b.region.pool.kind == kfd.Host
-	a.pins.Store(1)
-	if a.key.Store(d.key); a.host {
-		a.key.Store(d.key | hostKey)
+	key := d.key
+	if a.host {
+		key |= hostKey
 	}
+	a.key.Store(key)
 }
 
 const hostKey = 1
@@ -82,7 +83,7 @@ func newDeviceKey() uint64 { return lastDeviceKey.Add(2 * hostKey) }
 func (a *allocation) freed() bool { return a.key.Load() == 0 }
 
 func (a *allocation) pin() bool {
-	for n := a.pins.Load(); n > 0 && !a.freed(); n = a.pins.Load() {
+	for n := a.pins.Load(); n >= 0 && !a.freed(); n = a.pins.Load() {
 		if a.pins.CompareAndSwap(n, n+1) {
 			return true
 		}
@@ -91,7 +92,7 @@ func (a *allocation) pin() bool {
 }
 
 func (a *allocation) unpin() error {
-	if a.pins.Add(-1) > 0 {
+	if a.pins.Add(-1) >= 0 {
 		return nil
 	}
 	// Pointers hide in structs and tables, so any queued work may use it.

@@ -3,6 +3,7 @@ package hsa
 import (
 	"context"
 	"math"
+	"math/bits"
 	"reflect"
 	"unsafe"
 
@@ -46,24 +47,25 @@ func AllocFineGrained[T any](d *Device, n int) (*Buffer[T], error) {
 
 func alloc[T any](d *Device, n int, kind kfd.MemoryKind) (*Buffer[T], error) {
 	elem, err := elementSize[T]()
+	overflow, bytes := bits.Mul64(uint64(n), uint64(elem))
 	switch {
 	case err != nil:
 		return nil, err
 	case n <= 0:
 		return nil, invalid("a buffer of %d elements: the number must be positive", n)
-	case n > math.MaxInt/elem:
+	case overflow != 0 || bytes > math.MaxInt:
 		return nil, invalid("a buffer of %d elements of %d bytes: its size overflows", n, elem)
 	}
 	if err := d.enter(); err != nil {
 		return nil, err
 	}
 	defer d.rt.leave()
-	size, pool := n*elem, &d.pools[kind]
+	size, pool := int(bytes), &d.pools[kind]
 	block, err := d.obtain(func() (*block, error) {
 		if d.rt.guard {
-			return pool.getOwn(size, "buffer")
+			return pool.getOwn(size, asBuffer)
 		}
-		return pool.get(size, "buffer")
+		return pool.get(size, asBuffer)
 	})
 	if err != nil {
 		return nil, err
@@ -81,6 +83,9 @@ func sizeOf[T any]() int {
 
 func elementSize[T any]() (int, error) {
 	t := reflect.TypeFor[T]()
+	if t.Kind() <= reflect.Complex128 {
+		return sizeOf[T](), nil
+	}
 	if holdsPointers(t) {
 		return 0, invalid("a GPU cannot hold %v, which has Go pointers; use hsa.Address for a pointer to GPU memory", t)
 	}

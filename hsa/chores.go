@@ -50,6 +50,9 @@ func (c *chores) run() {
 // runOldest stops at the first chore that is not due, so that a long backlog
 // costs nothing.
 func (c *chores) runOldest() {
+	if c.count.Load() == 0 {
+		return
+	}
 	c.do(func() (due []chore) {
 		for len(c.pending) > 0 && c.pending[0].due() {
 			due = append(due, c.pending[0])

@@ -50,9 +50,11 @@ func (f *fence) arm(d *Device, e engine) (err error) {
 	return nil
 }
 
-// finished reads the signal first: by the time that it is armed for another
-// fence, this one has retired.
-func (f *fence) finished() bool { return f == nil || f.signal.Load() == 0 || f.retired.Load() }
+// finished looks at retired after the signal too: by the time that the signal
+// is armed for another fence, this one has retired.
+func (f *fence) finished() bool {
+	return f == nil || f.retired.Load() || f.signal.Load() == 0 || f.retired.Load()
+}
 
 // hold keeps the signal from being recycled. If it fails, f has finished.
 func (f *fence) hold() bool {

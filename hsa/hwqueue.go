@@ -246,11 +246,12 @@ func (q *hwQueue) mark() (*fence, error) {
 // tail returns a fence that follows all the queue's work. It never waits.
 func (q *hwQueue) tail() (*fence, error) {
 	q.mu.Lock()
-	defer q.unlock()
-	if q.dirty {
-		return q.mark()
+	if last := q.last; !q.dirty {
+		q.mu.Unlock()
+		return last, nil
 	}
-	return q.last, nil
+	defer q.unlock()
+	return q.mark()
 }
 
 // backlog returns how many packets may not have completed.

@@ -51,7 +51,7 @@ func (d *Device) load(objects []*loader.CodeObject, kind kfd.MemoryKind) (*Modul
 	for _, o := range objects {
 		size += wholePages(int(o.ImageSize)) + wholePages(int(o.ImageAlign)) - wholePages(1)
 	}
-	block, err := d.obtain(func() (*block, error) { return d.pools[kind].getOwn(wholePages(max(size, 1)), "code object") })
+	block, err := d.obtain(func() (*block, error) { return d.pools[kind].getOwn(wholePages(max(size, 1)), asCode) })
 	if err != nil {
 		return nil, err
 	}

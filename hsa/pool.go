@@ -63,11 +63,26 @@ const (
 	ownClass   = -2 // a whole region, released when freed
 )
 
+// A role is what memory is for. It is no string, so that handing out a block
+// writes no pointer.
+type role uint8
+
+const (
+	asBuffer role = iota
+	asStaging
+	asCode
+	asHeap
+)
+
+func (r role) String() string {
+	return [...]string{"buffer", "staging buffer", "code object", "heap of device malloc"}[r]
+}
+
 // An extent is what a block holds or last held, for the report of a fault.
 type extent struct {
 	addr  uint64
 	size  int
-	what  string
+	what  role
 	freed bool
 }
 
@@ -84,7 +99,7 @@ func classOf(size int) (class, rounded int) {
 }
 
 // get returns a block of at least size bytes.
-func (p *pool) get(size int, what string) (*block, error) {
+func (p *pool) get(size int, what role) (*block, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	b, err := p.find(size)
@@ -143,7 +158,7 @@ func (p *pool) nextSlab() (err error) {
 
 // getOwn returns memory that shares its pages with nothing, and ends where
 // they end, so that an overrun faults.
-func (p *pool) getOwn(size int, what string) (*block, error) {
+func (p *pool) getOwn(size int, what role) (*block, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	b, err := p.whole(size, ownClass)

@@ -76,7 +76,7 @@ func (d *Device) makeHeap() error {
 		return err
 	}
 	defer s.staging.abandon(d)
-	b, err := d.obtain(func() (*block, error) { return d.pools[kfd.Device].get(hostcall.HeapSize, "heap of device malloc") })
+	b, err := d.obtain(func() (*block, error) { return d.pools[kfd.Device].get(hostcall.HeapSize, asHeap) })
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ func (c chunk) bytes() []byte { return rawmem.Slice[byte](uintptr(c.addr), c.siz
 
 // newChunk returns host memory for the runtime's own use.
 func (d *Device) newChunk(size int) (chunk, error) {
-	b, err := d.obtain(func() (*block, error) { return d.pools[kfd.Host].get(size, "staging buffer") })
+	b, err := d.obtain(func() (*block, error) { return d.pools[kfd.Host].get(size, asStaging) })
 	if err != nil {
 		return chunk{}, err
 	}
