@@ -41,7 +41,7 @@ var (
 )
 
 func formatCount(n float64) string { return strconv.FormatFloat(n, 'g', 3, 64) }
-func formatMiB(n float64) string   { return fmt.Sprintf("%.1f MiB", n/(1<<20)) }
+func formatMiB(n float64) string   { return fmt.Sprintf("%.2f MiB", n/(1<<20)) }
 
 func formatDuration(ns float64) string {
 	switch {

@@ -39,7 +39,7 @@ type Fault struct {
 	Device *Device
 	// Addr is the page that a memory fault touched, and Near places it by the
 	// nearest buffer: "0 bytes past the end of a 4096-byte buffer".
-	Addr uint64
+	Addr Address
 	Near string
 	// Kernels names the kernels not known to have finished, oldest first.
 	Kernels []string
@@ -155,7 +155,7 @@ func (d *Device) describe(cause error) error {
 	}
 	f := &Fault{Device: d, Err: cause, Kernels: d.kernelsInFlight()}
 	if page, ok := errors.AsType[*kfd.MemoryFault](cause); ok {
-		f.Kind, f.Addr, f.Near = MemoryFault, page.Addr, d.rt.locate(d, page.Addr)
+		f.Kind, f.Addr, f.Near = MemoryFault, Address(page.Addr), d.rt.locate(d, page.Addr)
 	} else if _, ok := errors.AsType[*kfd.Reset](cause); ok {
 		f.Kind = Reset
 	} else if _, ok := errors.AsType[*queue.Trap](cause); ok {

@@ -102,7 +102,7 @@ func TestFaultNamesTheNearestBuffer(t *testing.T) {
 			err := r.s.Sync(r.ctx)
 			r.fault(err, hsa.MemoryFault, text, "kernels in flight: store")
 			f, _ := errors.AsType[*hsa.Fault](err)
-			if page := (uint64(addr) + 4*uint64(index)) &^ 0xfff; f.Addr != page || !slices.Equal(f.Kernels, []string{"store"}) {
+			if page := (addr + 4*hsa.Address(index)) &^ 0xfff; f.Addr != page || !slices.Equal(f.Kernels, []string{"store"}) {
 				t.Errorf("address %#x and kernels %v, want %#x and store", f.Addr, f.Kernels, page)
 			}
 		})

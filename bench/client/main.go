@@ -7,19 +7,13 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"log"
 	"os"
 	"runtime"
 	"slices"
 	"strconv"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/gokfd/gokfd/hsa"
-	"github.com/gokfd/gokfd/internal/simhook"
-	"github.com/gokfd/gokfd/kfd/ioctl"
 )
 
 const (
@@ -87,16 +81,15 @@ func main() {
 			}
 		}, drain)
 	case "wait":
-		measure(batches, warmUp, steps, func() {
-			for range steps {
-				launch()
-				drain()
-			}
-		}, nil)
+		measureEach(batches*steps, func() { launch(); drain() })
 	case "small", "large":
-		size := map[string]int{"small": 4 << 10, "large": 64 << 20}[name]
-		measure(batches, warmUp, steps, func() {
-			for range steps {
+		// A warm heap takes tens of thousands of small allocations.
+		size, count := 4<<10, 10*batch
+		if name == "large" {
+			size, count = 64<<20, steps
+		}
+		measure(batches, warmUp, count, func() {
+			for range count {
 				check(must(hsa.Alloc[byte](dev, size)).Free())
 			}
 		}, nil)
@@ -112,59 +105,4 @@ func main() {
 	default:
 		log.Fatalf("no measure %q", name)
 	}
-}
-
-// measure is that of peers/measure.h, and also prints the heap allocations.
-func measure(batches, warmUp, operations int, run, drain func()) {
-	driver := ioctl.System()
-	kfd := must(driver.Open(ioctl.KFDPath))
-	var word uint32
-	var count uint64
-	// A real kernel refuses these two requests.
-	hold := func(still uint32) {
-		word = still
-		_ = ioctl.Call(driver, kfd, simhook.HoldRequest, &word)
-	}
-	ioctlCount := func() uint64 {
-		_ = ioctl.Call(driver, kfd, simhook.IoctlCountRequest, &count)
-		return count
-	}
-	var stats runtime.MemStats
-	allocationCount := func() uint64 {
-		runtime.ReadMemStats(&stats)
-		return stats.Mallocs
-	}
-	origin := time.Now()
-	now := func() time.Duration {
-		if drain == nil {
-			return time.Since(origin)
-		}
-		var t unix.Timespec
-		check(unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &t))
-		return time.Duration(t.Nano())
-	}
-
-	times, ioctls, allocations := make([]time.Duration, batches), make([]uint64, batches), make([]uint64, batches)
-	for i := -warmUp; i < batches; i++ {
-		if drain != nil {
-			hold(1)
-		}
-		ioctlsBefore, allocationsBefore := ioctlCount(), allocationCount()
-		start := now()
-		run()
-		end := now()
-		if i >= 0 {
-			times[i], allocations[i], ioctls[i] = end-start, allocationCount()-allocationsBefore, ioctlCount()-ioctlsBefore
-		}
-		if drain != nil {
-			hold(0)
-			drain()
-		}
-	}
-	fmt.Println(median(times)/float64(operations), median(ioctls)/float64(operations), median(allocations)/float64(operations))
-}
-
-func median[T time.Duration | uint64](values []T) float64 {
-	slices.Sort(values)
-	return float64(values[len(values)/2])
 }

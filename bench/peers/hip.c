@@ -15,7 +15,8 @@ enum { STEPS = 100, SCHEDULE_SPIN = 1 };
 
 static void *stream, *kernel, *graph;
 static const void *large_module;
-static size_t allocation;
+static size_t allocation = 4 << 10;
+static int allocation_count = 10 * BATCH;
 static struct {
   void *out, *a, *b;
   int n;
@@ -55,12 +56,10 @@ static void replays(void) {
   for (int i = 0; i < BATCH / STEPS; i++) HIP(hipGraphLaunch(graph, stream));
 }
 
-static void round_trips(void) {
-  for (int i = 0; i < STEPS; i++) launch(), drain();
-}
+static void round_trip(void) { launch(), drain(); }
 
 static void allocations(void) {
-  for (int i = 0; i < STEPS; i++) {
+  for (int i = 0; i < allocation_count; i++) {
     void *p;
     HIP(hipMalloc(&p, allocation));
     HIP(hipFree(p));
@@ -91,10 +90,10 @@ int main(int argc, char **argv) {
     HIP(hipGraphInstantiate(&graph, captured, NULL, NULL, 0));
     measure(batches, WARM_UP, BATCH, replays, drain);
   } else if (!strcmp(name, "wait")) {
-    measure(batches, WARM_UP, STEPS, round_trips, NULL);
+    measure_each(batches * STEPS, round_trip);
   } else if (!strcmp(name, "small") || !strcmp(name, "large")) {
-    allocation = !strcmp(name, "small") ? 4 << 10 : 64 << 20;
-    measure(batches, WARM_UP, STEPS, allocations, NULL);
+    if (!strcmp(name, "large")) allocation = 64 << 20, allocation_count = STEPS;
+    measure(batches, WARM_UP, allocation_count, allocations, NULL);
   } else if (!strcmp(name, "load") && argc > 4) {
     large_module = read_file(argv[4]);
     measure(1, 0, 1, load_large, NULL);

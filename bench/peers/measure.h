@@ -56,6 +56,24 @@ static void measure(int batches, int warm_up, int operations, void (*run)(void),
   printf("%g %g\n", times[batches / 2] / operations, calls[batches / 2] / operations);
 }
 
+// measure_each prints the median nanoseconds and the mean ioctls of an operation
+// that is timed singly. A mean time would be that of the few in which the
+// simulator or one of the runtime's threads lost its CPU.
+static void measure_each(int count, void (*run)(void)) {
+  double *times = calloc(count, sizeof *times);
+  kfd = open("/dev/kfd", O_RDWR | O_CLOEXEC);
+  for (int i = 0; i < BATCH; i++) run();
+  uint64_t before = ioctls();
+  for (int i = 0; i < count; i++) {
+    double start = now(CLOCK_MONOTONIC);
+    run();
+    times[i] = now(CLOCK_MONOTONIC) - start;
+  }
+  double calls = ioctls() - before;
+  qsort(times, count, sizeof *times, compare);
+  printf("%g %g\n", times[count / 2], calls / count);
+}
+
 // announce says that the first kernel has finished, and waits to be examined.
 static void announce(void) {
   char c;

@@ -36,10 +36,6 @@ static void launches(void) {
   for (int i = 0; i < BATCH; i++) launch((hsa_signal_t){0});
 }
 
-static void round_trips(void) {
-  for (int i = 0; i < STEPS; i++) round_trip();
-}
-
 int main(int argc, char **argv) {
   if (argc < 3) return 2;
   int batches = argc > 3 ? atoi(argv[3]) : 1, first = !strcmp(argv[1], "first");
@@ -55,7 +51,7 @@ int main(int argc, char **argv) {
   } else if (!strcmp(argv[1], "launch")) {
     measure(batches, WARM_UP, BATCH, launches, round_trip);
   } else if (!strcmp(argv[1], "wait")) {
-    measure(batches, WARM_UP, STEPS, round_trips, NULL);
+    measure_each(batches * STEPS, round_trip);
   } else {
     return 2;
   }

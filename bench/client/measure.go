@@ -1,0 +1,82 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gokfd/gokfd/internal/simhook"
+	"github.com/gokfd/gokfd/kfd/ioctl"
+)
+
+// kfd takes two requests that only kfdsim's null device answers.
+var kfd = must(ioctl.System().Open(ioctl.KFDPath))
+
+func hold(still uint32) { _ = ioctl.Call(ioctl.System(), kfd, simhook.HoldRequest, &still) }
+
+func ioctlCount() (n uint64) {
+	_ = ioctl.Call(ioctl.System(), kfd, simhook.IoctlCountRequest, &n)
+	return n
+}
+
+// measure is that of peers/measure.h, and also prints the heap allocations.
+func measure(batches, warmUp, operations int, run, drain func()) {
+	var stats runtime.MemStats
+	allocationCount := func() uint64 {
+		runtime.ReadMemStats(&stats)
+		return stats.Mallocs
+	}
+	origin := time.Now()
+	now := func() time.Duration {
+		if drain == nil {
+			return time.Since(origin)
+		}
+		var t unix.Timespec
+		check(unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &t))
+		return time.Duration(t.Nano())
+	}
+
+	times, ioctls, allocations := make([]time.Duration, batches), make([]uint64, batches), make([]uint64, batches)
+	for i := -warmUp; i < batches; i++ {
+		if drain != nil {
+			hold(1)
+		}
+		ioctlsBefore, allocationsBefore := ioctlCount(), allocationCount()
+		start := now()
+		run()
+		end := now()
+		if i >= 0 {
+			times[i], allocations[i], ioctls[i] = end-start, allocationCount()-allocationsBefore, ioctlCount()-ioctlsBefore
+		}
+		if drain != nil {
+			hold(0)
+			drain()
+		}
+	}
+	fmt.Println(median(times)/float64(operations), median(ioctls)/float64(operations), median(allocations)/float64(operations))
+}
+
+// measureEach is measure_each of peers/measure.h.
+func measureEach(count int, run func()) {
+	for range batch {
+		run()
+	}
+	times, origin, before := make([]time.Duration, count), time.Now(), ioctlCount()
+	for i := range times {
+		start := time.Since(origin)
+		run()
+		times[i] = time.Since(origin) - start
+	}
+	calls := ioctlCount() - before
+	fmt.Println(median(times), float64(calls)/float64(count))
+}
+
+func median[T time.Duration | uint64](values []T) float64 {
+	slices.Sort(values)
+	return float64(values[len(values)/2])
+}
