@@ -73,6 +73,8 @@ func (g *generator) expression(t scalar, depth int) string {
 	return fmt.Sprintf("(%s)(%s)", t.name, g.expand(pick(g.r, forms), t, depth))
 }
 
+// condition returns a bool expression. It never joins two with !=, which LLVM
+// can get wrong in a partial wave.
 func (g *generator) condition(depth int) string {
 	t := g.anyType()
 	c := "(bool)(" + g.expand(pick(g.r, conditionForms[t.float]), t, depth) + ")"
