@@ -1,14 +1,9 @@
 package kfd
 
 import (
-	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync/atomic"
-	"syscall"
-	"time"
-	"unsafe"
 
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
@@ -103,32 +98,6 @@ func (p *Process) acquireSpace(node *topology.Node) (*space, error) {
 	return s, err
 }
 
-// enableRuntime has the kernel report queue exceptions, under libhsakmt's
-// conditions. It must precede every queue.
-func (p *Process) enableRuntime() error {
-	gpus := slices.DeleteFunc(slices.Clone(p.system.Nodes), func(n *topology.Node) bool { return n.Err != nil || !n.IsGPU() })
-	oldFirmware := slices.ContainsFunc(gpus, func(n *topology.Node) bool { return n.Capability&topology.CapDebugFirmware == 0 })
-	if p.k.runtimeEnabled.Load() || p.k.minor < runtimeEnableMinor || p.caps.NoFaultReports || oldFirmware {
-		return nil
-	}
-	// From gfx11 on, the call writes to the scheduler of each of the process's
-	// GPUs, hidden ones too, without waking it. ROCr has acquired them all by
-	// then, but for those whose render node does not open.
-	for _, n := range gpus {
-		if n.Target.Major >= 11 && p.aperturesOf(n) != nil {
-			if _, err := p.acquireSpace(n); err != nil && !errors.Is(err, topology.ErrNoGPU) {
-				return err
-			}
-		}
-	}
-	err := call(p, ioctl.AMDKFD_IOC_RUNTIME_ENABLE, &ioctl.RuntimeEnableArgs{ModeMask: ioctl.KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK})
-	if err != nil && !errors.Is(err, syscall.EBUSY) { // EBUSY: it is on already
-		return err
-	}
-	p.k.runtimeEnabled.Store(true)
-	return nil
-}
-
 // aperturesOf returns nil for a GPU that KFD did not give to the process.
 func (p *Process) aperturesOf(node *topology.Node) *ioctl.ProcessDeviceApertures {
 	for i, a := range p.k.apertures {
@@ -168,81 +137,4 @@ func (g *GPU) AvailableMemory() (uint64, error) {
 	args := ioctl.GetAvailableMemoryArgs{GPUID: g.node.GPUID}
 	err := call(g.p, ioctl.AMDKFD_IOC_AVAILABLE_MEMORY, &args)
 	return args.Available, err
-}
-
-// A Clock relates the GPU's timestamps to the host's time.
-type Clock struct {
-	Hertz uint64    // ticks a second
-	Ticks uint64    // the GPU's counter
-	Time  time.Time // when it was read
-}
-
-// Duration converts a difference of timestamps.
-func (c Clock) Duration(ticks int64) time.Duration {
-	hz := int64(c.Hertz)
-	return time.Duration(ticks/hz)*time.Second + time.Duration(ticks%hz)*time.Second/time.Duration(hz)
-}
-
-// Clock samples the counter behind the timestamps of packets.
-func (g *GPU) Clock() (Clock, error) {
-	var pin runtime.Pinner
-	defer pin.Unpin()
-	var info ioctl.DRMAMDGPUInfoDevice
-	query := ioctl.DRMAMDGPUInfo{ReturnPointer: pinned(&pin, &info), ReturnSize: uint32(unsafe.Sizeof(info)), Query: ioctl.AMDGPU_INFO_DEV_INFO}
-	if err := ioctl.Call(g.p.driver, g.space.renderFD, ioctl.DRM_IOCTL_AMDGPU_INFO, &query); err != nil {
-		return Clock{}, err
-	}
-	if info.GPUCounterFreq == 0 {
-		return Clock{}, fmt.Errorf("the driver gives no rate for the timestamps of %v", g.node)
-	}
-	args := ioctl.GetClockCountersArgs{GPUID: g.node.GPUID}
-	err := call(g.p, ioctl.AMDKFD_IOC_GET_CLOCK_COUNTERS, &args)
-	return Clock{Hertz: uint64(info.GPUCounterFreq) * 1000, Ticks: args.GPUClockCounter, Time: time.Now()}, err
-}
-
-// SetTrapHandler installs machine code as the second-level trap handler. A
-// process has one for each GPU: while another open Process has installed one,
-// that one stays. It goes when the last Process that asked for it closes.
-func (g *GPU) SetTrapHandler(code []byte) error {
-	if err := g.p.lock(); err != nil {
-		return err
-	}
-	defer g.p.unlock()
-	s := g.space
-	if s.trapHandler == nil {
-		m, err := g.alloc(len(code), Host)
-		if err != nil {
-			return err
-		}
-		copy(m.Bytes(), code)
-		if err := call(g.p, ioctl.AMDKFD_IOC_SET_TRAP_HANDLER, &ioctl.SetTrapHandlerArgs{TBAAddr: m.Addr(), GPUID: g.node.GPUID}); err != nil {
-			return errors.Join(err, m.free())
-		}
-		delete(g.p.memory, m)
-		s.trapHandler = m
-	}
-	if !g.usesTrapCode {
-		g.usesTrapCode = true
-		s.trapUsers++
-	}
-	return nil
-}
-
-// releaseTrapHandler hands the handler's memory to its last user, to free.
-func (g *GPU) releaseTrapHandler() error {
-	if !g.usesTrapCode {
-		return nil
-	}
-	s := g.space
-	if s.trapUsers == 1 {
-		if err := call(g.p, ioctl.AMDKFD_IOC_SET_TRAP_HANDLER, &ioctl.SetTrapHandlerArgs{GPUID: g.node.GPUID}); err != nil {
-			return err
-		}
-		s.trapHandler.p = g.p
-		g.p.memory[s.trapHandler] = struct{}{}
-		s.trapHandler = nil
-	}
-	s.trapUsers--
-	g.usesTrapCode = false
-	return nil
 }

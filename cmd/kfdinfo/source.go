@@ -24,6 +24,9 @@ func addSourceFlags(c *cli.Command) sourceFlags {
 func (f sourceFlags) open(c *cli.Command, p process) (topology.Source, int) {
 	var src topology.Source
 	var err error
+	if *f.sim == "off" { // as in the other commands
+		*f.sim = ""
+	}
 	switch {
 	case *f.sim != "" && *f.topology != "":
 		return nil, c.Misuse("give only one of -sim and -topology")
