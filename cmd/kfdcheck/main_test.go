@@ -189,7 +189,7 @@ func TestBadCommandLines(t *testing.T) {
 		{"-sim gfx7", cli.Usage, "gfx1100"},
 		{"-fault crash", cli.Usage, "add -sim"},
 		{"-sim gfx1100 -fault typo", cli.Usage, "-fault list"},
-		{"-sim gfx1100 -device 1", cli.Usage, "kfdinfo lists"},
+		{"-sim gfx1100 -device 1", cli.Failure, "kfdinfo lists"},
 		{"-sim gfx1100 -run typo", cli.Usage, "-list"},
 		{"-sim gfx1100 -run gpu-fault", cli.Usage, "only with -harmful"},
 		{"-sim gfx1100 -run ioctl-mode", cli.Usage, "only on FreeBSD"},

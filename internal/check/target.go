@@ -74,7 +74,7 @@ func (t Target) pickGPU(d ioctl.Driver) (choice, error) {
 		i = max(0, slices.IndexFunc(sys.GPUs, (*topology.GPU).Supported))
 	}
 	if i >= len(sys.GPUs) {
-		return choice{}, UsageError(fmt.Sprintf("-device %d: the last GPU is number %d; kfdinfo lists them", i, len(sys.GPUs)-1))
+		return choice{}, fmt.Errorf("-device %d: the last GPU is number %d; kfdinfo lists them", i, len(sys.GPUs)-1)
 	}
 	if gpu := sys.GPUs[i]; !gpu.Supported() {
 		return choice{}, &topology.Diagnosis{Cause: topology.CauseUnsupported, Message: gpu.Unsupported.Error(), Err: gpu.Unsupported}
