@@ -40,8 +40,13 @@ var (
 	fileSize    = figure{func(s sample) float64 { return s.fileBytes }, formatMiB}
 )
 
-func formatCount(n float64) string { return strconv.FormatFloat(n, 'g', 3, 64) }
-func formatMiB(n float64) string   { return fmt.Sprintf("%.2f MiB", n/(1<<20)) }
+// formatCount keeps three digits, with no exponent.
+func formatCount(n float64) string {
+	n, _ = strconv.ParseFloat(strconv.FormatFloat(n, 'g', 3, 64), 64) // it has just been formatted
+	return strconv.FormatFloat(n, 'f', -1, 64)
+}
+
+func formatMiB(n float64) string { return fmt.Sprintf("%.2f MiB", n/(1<<20)) }
 
 func formatDuration(ns float64) string {
 	switch {
@@ -70,7 +75,7 @@ func (t table) row(name string, f figure, results []series, targets ...target) {
 		value, verdict, ratio := results[0].median(f.of), "met", ""
 		if target.peer != 0 {
 			value /= results[target.peer].median(f.of)
-			ratio = fmt.Sprintf("%.2g×, ", value)
+			ratio = fmt.Sprintf("%.3g×, ", value)
 		}
 		if value > target.most {
 			verdict = "**missed**"
