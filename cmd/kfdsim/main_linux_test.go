@@ -73,7 +73,7 @@ func TestCommand(t *testing.T) {
 		{name: "several GPUs", script: "kfdsim -gpu gfx90a,gfx1201 client list", stdout: "gfx90a\ngfx1201\n"},
 		{name: "null", script: "kfdsim -null -- client list", stdout: "gfx1100\n"},
 		{name: "environment", script: `kfdsim -gpu gfx942,gfx942 -- sh -c 'echo $KFDSIM'`, stdout: "gfx942,gfx942\n"},
-		{name: "ROCr's memory", script: "V=HSA_USERPTR_FOR_PAGED_MEM; kfdsim printenv $V; env $V=1 kfdsim printenv $V", stdout: "0\n1\n"},
+		{name: "ROCr's memory", script: "V=HSA_USERPTR_FOR_PAGED_MEM; kfdsim env | sed -n s/^$V=//p; env $V=1 kfdsim env | sed -n s/^$V=//p", stdout: "0\n1\n"},
 		{name: "streams", script: `echo in | kfdsim -- sh -c 'cat; echo err >&2; echo three >&3' 3>&1`, stdout: "in\nthree\n", stderr: "^err\n$"},
 		{name: "status", script: "kfdsim -- sh -c 'exit 42'", status: 42},
 		{name: "killed command", script: "kfdsim -- sh -c 'kill -KILL $$'", status: 128 + 9},
