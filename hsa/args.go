@@ -33,6 +33,11 @@ func (k *Kernel) writeArgs(block []byte, args []any) (host bool, err error) {
 	if keys, ok := k.writeKnownArgs(unsafe.Pointer(unsafe.SliceData(block)), args); ok {
 		return keys&hostKey != 0, nil
 	}
+	return k.writeEachArg(block, args)
+}
+
+// writeEachArg is writeArgs once writeKnownArgs has declined.
+func (k *Kernel) writeEachArg(block []byte, args []any) (host bool, err error) {
 	for i, arg := range args {
 		a, err := k.writeArg(block, i, arg)
 		if err != nil {

@@ -76,6 +76,9 @@ func (m *Module) newKernel(object int, info *loader.Kernel) (*Kernel, error) {
 	return k, nil
 }
 
+// argRoom returns the most that the arguments take, with the padding that aligns them.
+func (k *Kernel) argRoom() uint64 { return k.argSize + k.argAlign - cacheLine }
+
 func (d *Device) ldsSize() uint64 { return d.node.Properties.Uint("lds_size_in_kb") << 10 }
 
 // Info describes the kernel's arguments, resources and limits. Do not change it.

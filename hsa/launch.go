@@ -21,9 +21,9 @@ const (
 //
 // For a pointer the kernel takes a [*Buffer], an [Address] or nil. For anything
 // else it takes a value of the same size and layout: int32 for int, float32 for
-// float, a struct for a struct, or its bytes as a []byte. The
-// number, sizes and kinds of the arguments
-// are checked, but a kernel's metadata cannot tell an int from a float.
+// float, a struct for a struct, or its bytes as a []byte. The number, sizes and
+// kinds of the arguments are checked, but a kernel's metadata cannot tell an
+// int from a float.
 //
 // In a steady state Launch allocates nothing and makes no system call.
 func (s *Stream) Launch(k *Kernel, g Grid, args ...any) error {
@@ -45,20 +45,18 @@ func (s *Stream) Launch(k *Kernel, g Grid, args ...any) error {
 	at := position % argRingSize
 	block := unsafe.Pointer(&q.args[at])
 	keys, ok := k.writeKnownArgs(block, args)
+	host := keys&hostKey != 0
 	if !ok {
-		host, err := k.writeArgs(q.args[at:], args)
-		if err != nil {
+		var err error
+		if host, err = k.writeEachArg(q.args[at:], args); err != nil {
 			q.mu.Unlock()
 			return err
-		}
-		if host {
-			keys = hostKey
 		}
 	}
 	k.writePlainHidden(block, g)
 	k.writePacket(q.aql.Slot().AsDispatch(), g, q.argAddr+at, 0)
 	q.argHead, q.rung = position+k.argSize, index+1
-	q.aql.Publish(s.header(k.header, keys&hostKey != 0), packetDimensions)
+	q.aql.Publish(s.header(k.header, host), packetDimensions)
 	q.aql.Ring()
 	q.mu.Unlock()
 	return nil

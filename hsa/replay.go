@@ -54,7 +54,7 @@ func (q *Sequence) batch(first int) (n int, argBytes uint64) {
 		return n, q.frozen.argBytes
 	}
 	for i, st := range q.steps[first : first+n] {
-		size := st.kernel.argSize + st.kernel.argAlign - cacheLine
+		size := st.kernel.argRoom()
 		if argBytes+size > checkpointArgs {
 			return i, argBytes
 		}

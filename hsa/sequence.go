@@ -152,14 +152,14 @@ func (f *frozen) exclude(st *Step) {
 		f.packets[st.index].Header = aql.Header(aql.TypeInvalid)
 		i, _ := slices.BinarySearch(f.excluded, st.index)
 		f.excluded = slices.Insert(f.excluded, i, st.index)
-		f.argBytes += st.kernel.argSize + st.kernel.argAlign - cacheLine
+		f.argBytes += st.kernel.argRoom()
 	}
 }
 
 func (q *Sequence) freeze() error {
 	size := uint64(0)
 	for _, st := range q.steps {
-		size += st.kernel.argSize + st.kernel.argAlign - cacheLine
+		size += st.kernel.argRoom()
 	}
 	args, err := q.dev.newChunk(int(size))
 	if err != nil {
