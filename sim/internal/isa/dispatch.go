@@ -5,6 +5,8 @@
 // would hand to the shader engines, and never sees an ELF file or metadata.
 package isa
 
+import "sync"
+
 // A Dispatch is one kernel launch. The caller has checked the packet.
 type Dispatch struct {
 	// Target is the device's processor, such as "gfx1100".
@@ -48,6 +50,9 @@ type Dispatch struct {
 	// wave's last trap, whose Cause is empty if it has had none. It is called
 	// from any goroutine.
 	Interrupt func(m0 uint32, trap HaltError)
+	// Gate, if set, is locked around each time slice of a workgroup, by several
+	// goroutines at once. Outside it the waves touch no memory.
+	Gate sync.Locker
 	// Clock, if set, reads the device's fixed-rate counter.
 	Clock func() uint64
 

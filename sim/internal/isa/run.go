@@ -81,16 +81,24 @@ func (s *scheduler) work(ctx context.Context) {
 	defer c.retire()
 	defer c.report()
 	for g := s.next(); g != nil; g = s.next() {
-		state, err := stateEnded, ctx.Err()
-		if err == nil {
-			state, err = c.runGroup(g)
-		}
+		state, err := s.runSlice(ctx, c, g)
 		if pause := s.put(g, state, err); pause > 0 {
 			time.Sleep(pause)
 		} else if state != stateEnded {
 			runtime.Gosched()
 		}
 	}
+}
+
+func (s *scheduler) runSlice(ctx context.Context, c *core, g *group) (runState, error) {
+	if s.Gate != nil {
+		s.Gate.Lock()
+		defer s.Gate.Unlock()
+	}
+	if err := ctx.Err(); err != nil {
+		return stateEnded, err
+	}
+	return c.runGroup(g)
 }
 
 // next returns a workgroup to run, or nil if other workers have all that is

@@ -54,6 +54,7 @@ type buffer struct {
 	// when none is owed.
 	filled    map[uint64]bool
 	cpuMapped bool
+	untracked bool // it is one page of a Space, and no cache holds it
 
 	mappedOn       []*vm
 	dirty          map[uint64]*dirtyChunk // by chunk number

@@ -22,21 +22,21 @@ func (q *queue) fail(err error) {
 	}
 	v, detail := q.vm, q.describe(err)
 	if f, ok := errors.AsType[*pageFault](err); ok {
-		v.fault(f, detail)
+		v.driver.pageFault(f, detail)
 	} else if e, ok := errors.AsType[*queueError](err); ok {
 		v.stopFor(e.Name, detail)
 		if aql, ok := q.engine.(*aqlEngine); !ok || !aql.report(e.code) {
-			v.reportHang()
+			v.driver.hang()
 		}
 	} else if h, ok := errors.AsType[*hang](err); ok {
 		v.stopFor(h.Name, detail)
-		v.reportHang()
+		v.driver.hang()
 	} else if _, ok := errors.AsType[*isa.HaltError](err); ok { // its trap handler has told the client
 		v.p.m.log("%s", detail)
 		v.cause = simcause.Cause{Text: detail}
 	} else {
 		v.stopFor(unsupported, detail)
-		v.reportHang()
+		v.driver.hang()
 	}
 }
 

@@ -34,7 +34,7 @@ func (f *File) gem() *gemFile {
 		f.gemState = &gemFile{
 			handles:     newIDTable[*gemHandle](1),
 			byOffset:    make(map[uint64]*gemHandle),
-			ownVM:       &vm{p: f.p, gpu: f.gpu},
+			ownVM:       newVM(f.p, f.gpu),
 			submissions: newSubmissions(),
 		}
 		f.p.gemFiles = append(f.p.gemFiles, f.gemState)

@@ -12,6 +12,9 @@ import (
 
 const capabilitySRAMECC = 1 << 26
 
+// doorbellBits is the width of the doorbell id in a trap handler's message.
+const doorbellBits = 10
+
 // launch adds what the device knows to a dispatch, and runs it on a goroutine of its own.
 func (q *queue) launch(dispatch *isa.Dispatch, where string) {
 	v, m, g := q.vm, q.vm.p.m, q.vm.gpu
@@ -25,11 +28,10 @@ func (q *queue) launch(dispatch *isa.Dispatch, where string) {
 	dispatch.LenientLDS = !v.p.policy
 	dispatch.Memory = k
 	dispatch.GWS = q.gws
-	dispatch.TBA, dispatch.TMA = v.trapHandler(), v.tma
 	dispatch.DoorbellID = q.doorbellID
-	dispatch.Interrupt = k.interrupt
 	dispatch.Clock = func() uint64 { return m.ticks(g) }
 	dispatch.Seed = m.dice.below(1 << 63)
+	v.driver.equip(k, dispatch)
 
 	q.kernel = k
 	m.running++
@@ -52,7 +54,7 @@ func (q *queue) launch(dispatch *isa.Dispatch, where string) {
 // exception mask above the queue's doorbell id. Hardware tells them apart by
 // the wave's privilege; here, an event is one whose slot has been written.
 func (k *kernelRun) interrupt(m0 uint32, trap isa.HaltError) {
-	const doorbellBits, dataBits = 10, 24
+	const dataBits = 24
 	e, p := k.queue, k.queue.vm.p
 	p.m.mu.Lock()
 	defer p.m.mu.Unlock()

@@ -5,6 +5,8 @@
 // scheduler goroutine polls the doorbells and steps every queue under it. Only
 // kernel code runs outside it, on a goroutine for each dispatch.
 //
+// The engines also serve a real kernel, through a [Space].
+//
 // Comments name the functions of Linux that a handler answers for.
 package machine
 
@@ -72,7 +74,7 @@ type Machine struct {
 	stopped chan struct{} // closed when it has ended
 
 	mu         sync.Mutex // guards the fields below, and all that they lead to
-	kernelDone sync.Cond  // a dispatch has returned
+	kernelDone sync.Cond  // a dispatch has returned, or its waves have stopped or may go on
 	closed     bool
 	backing    *shm.File
 	signalled  chan struct{} // closed to interrupt the waits that sleep now

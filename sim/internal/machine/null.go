@@ -73,5 +73,5 @@ func (e *nullEngine) next() (bool, error) {
 	if err := v.completeSignal(p.signal()); err != nil {
 		return true, err
 	}
-	return true, v.notifySignal(p.signal())
+	return true, e.notifySignal(p.signal())
 }

@@ -85,7 +85,7 @@ func (p *pm4Processor) releaseMem(c dwords) error {
 	switch interruptSelect {
 	case noInterrupt, confirm:
 	case onlyInterrupt, afterWrite:
-		v.p.interrupt(c.dword(7))
+		v.driver.interrupt(p.queue, c.dword(7))
 	default:
 		return hangf(unsupported, "the simulator does not implement RELEASE_MEM with INT_SEL %d", interruptSelect)
 	}

@@ -151,7 +151,7 @@ func (p *Process) firstOpen() {
 	p.opened = true
 	for _, g := range p.m.gpus {
 		if !p.m.hidden(g) {
-			p.vms = append(p.vms, &vm{p: p, gpu: g, handles: newIDTable[*buffer](0)})
+			p.vms = append(p.vms, newVM(p, g))
 		}
 	}
 }

@@ -44,6 +44,8 @@ type queue struct {
 	sdmaSlot   *sdmaSlot
 	gws        *isa.GWS // nil without ALLOC_QUEUE_GWS
 
+	firstLevelTMA uint64 // in a Space
+
 	doorbellID uint32
 	rung       uint64 // the doorbell's last value
 	read       uint64 // the next packet, or byte
@@ -152,12 +154,18 @@ func (p *Process) createQueue(a *ioctl.CreateQueueArgs) error {
 	a.QueueID = p.queues.add(q)
 	a.DoorbellOffset = p.kfdOffset(mmapDoorbell, a.GPUID, v.doorbells) + 8*uint64(q.doorbellID)
 	q.Args = *a
+	q.enlist()
+	return nil
+}
+
+// enlist hands a new queue to the scheduler.
+func (q *queue) enlist() {
+	m := q.vm.p.m
 	atomic.StoreUint64(q.doorbell(), unrung)
 	m.serial++
 	m.queues = append(m.queues, q)
 	q.start()
 	m.wake()
-	return nil
 }
 
 // whole answers for kfd_queue_buffer_get: addr must lie in the first page of a

@@ -51,6 +51,12 @@ func (q *queue) checkPointers() error {
 			v.checkHostWritten(b, role)
 		}
 	}
+	return v.driver.admit(q)
+}
+
+// checkStartIndex objects to pointers that do not start where the hardware does.
+func (q *queue) checkStartIndex() error {
+	v, a := q.vm, &q.Args
 	write, err := v.load64(a.WritePointerAddress)
 	if err != nil {
 		return err

@@ -63,8 +63,9 @@ func (e *sdmaEngine) copy(dst, src, n uint64) error {
 	})
 }
 
-// rectangleCopy copies a box of elements, row by row.
-func (e *sdmaEngine) rectangleCopy(p dwords) error {
+// rectangleCopy copies a box of elements, row by row. A large one takes several turns.
+func (e *sdmaEngine) rectangleCopy(p dwords) (done bool, err error) {
+	const rowsPerTurn = 1 << 14
 	xyBits, zBits, pitchShift, sliceBits := 14, 11, 13, 28
 	if e.vm.gpu.major >= 12 {
 		xyBits, zBits, pitchShift, sliceBits = 16, 14, 16, 32
@@ -75,14 +76,18 @@ func (e *sdmaEngine) rectangleCopy(p dwords) error {
 		pitch, slice := p.bits(at+3, pitchShift, 32-pitchShift)+1, p.bits(at+4, 0, sliceBits)+1
 		return p.qword(at) + (p.bits(at+2, 0, xyBits)+y*pitch+z*slice)<<element
 	}
-	for z := range p.bits(12, 0, zBits) + 1 {
-		for y := range p.bits(11, 16, xyBits) + 1 {
-			if err := e.copy(row(6, y, z), row(1, y, z), (p.bits(11, 0, xyBits)+1)<<element); err != nil {
-				return err
-			}
+	width, height, depth := p.bits(11, 0, xyBits)+1, p.bits(11, 16, xyBits)+1, p.bits(12, 0, zBits)+1
+	for first := e.rows; e.rows < height*depth; e.rows++ {
+		if e.moved >= bytesPerTurn || e.rows-first >= rowsPerTurn {
+			return false, nil
+		}
+		y, z := e.rows%height, e.rows/height
+		if err := e.copy(row(6, y, z), row(1, y, z), width<<element); err != nil {
+			return false, err
 		}
 	}
-	return nil
+	e.rows = 0
+	return true, nil
 }
 
 func (e *sdmaEngine) fill(p dwords) error {
