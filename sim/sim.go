@@ -33,6 +33,10 @@ type Config struct {
 	// HardwareOnly turns off the checks that are only gokfd's own policy, for a
 	// client that drives queues in its own way.
 	HardwareOnly bool
+	// Sanitize also reports a kernel's own mistakes, as the violations
+	// "out-of-bounds", "lds-race", "uninitialized" and "missing-wait". The kernel
+	// runs on after one, and each is reported once.
+	Sanitize bool
 
 	_ [0]func() // not comparable, so that a field of any type can be added
 }
@@ -74,7 +78,7 @@ func (c Config) New(profiles ...string) (*Driver, error) {
 		return nil, err
 	}
 	m, err := machine.New(machine.Config{
-		Description: desc, Minor: desc.Minor, Early: desc.Early, Null: c.Null, Seed: c.Seed,
+		Description: desc, Minor: desc.Minor, Early: desc.Early, Null: c.Null, Seed: c.Seed, Sanitize: c.Sanitize,
 	})
 	if err != nil {
 		return nil, err

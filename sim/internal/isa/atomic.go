@@ -82,6 +82,7 @@ type update struct {
 	op   atomicOp
 	typ  dataType
 	a, b uint64
+	lane int // or NoLane
 }
 
 func (u update) size() int { return int(u.typ.bits / 8) }
@@ -105,6 +106,9 @@ var slowAtomics sync.Mutex
 func (w *wave) updateGlobal(addr uint64, u update) uint64 {
 	if addr%uint64(u.size()) != 0 {
 		panic(apertureViolation)
+	}
+	if w.Sanitizer != nil {
+		w.checkBoundsAt(Atomic, addr, u.size(), u.lane)
 	}
 	host := w.from(addr, Atomic)
 	if len(host) < u.size() {
@@ -150,6 +154,6 @@ func (r atomicOperands) run(w *wave, f *accessForm, apply func(lane int, u updat
 	t, op := f.typ, atomicOps[f.atomic]
 	a, b, result := w.registers(r.a, t), w.registers(r.b, t), w.registers(r.result, t)
 	for i := range lanesOf(w.exec()) {
-		result.set(t, i, apply(i, update{op, t, a.get(t, i), b.get(t, i)}))
+		result.set(t, i, apply(i, update{op, t, a.get(t, i), b.get(t, i), i}))
 	}
 }

@@ -65,6 +65,8 @@ type Dispatch struct {
 	Workers int
 	// Stats, if set, accumulates what the dispatch executed.
 	Stats *Stats
+	// Sanitizer, if set, turns on the checks for a kernel's own mistakes.
+	Sanitizer Sanitizer
 }
 
 // Scratch holds the scratch fields of the queue's amd_queue_t, and the two

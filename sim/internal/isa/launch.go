@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"sync"
 
 	"github.com/gokfd/gokfd/sim/internal/isa/asm"
 )
@@ -88,6 +89,7 @@ type launch struct {
 	wavesPerGroup int
 	userValues    []uint32 // the first scalar registers of every wave
 	pool          scratchPool
+	reported      *sync.Map // the Mistakes that the Sanitizer has had
 }
 
 func newLaunch(d *Dispatch) (*launch, error) {
@@ -96,6 +98,9 @@ func newLaunch(d *Dispatch) (*launch, error) {
 		return nil, err
 	}
 	l := &launch{Dispatch: d, set: set, groupCount: 1}
+	if d.Sanitizer != nil {
+		l.reported = new(sync.Map)
+	}
 	l.descriptor = parseDescriptor(&d.Descriptor, d.DescriptorAddr, set.Family)
 	items := 1
 	for i, size := range d.Workgroup {

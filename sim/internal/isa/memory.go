@@ -126,6 +126,9 @@ func (w *wave) moveGlobal(t transfer, addr addresses, mask uint64) {
 	if t.store {
 		access = Write
 	}
+	if w.Sanitizer != nil {
+		w.checkBounds(access, addr, t.size, mask)
+	}
 	for mask != 0 {
 		first := addr.of(bits.TrailingZeros64(mask))
 		window := w.window(first, access).around(first)

@@ -39,18 +39,24 @@ func (c *core) compileScalarMemory(in *asm.Inst) step {
 			var old uint64
 			mask := uint64(1)<<f.typ.bits - 1
 			if addr, n := locate(w); n == f.size {
-				old = w.updateGlobal(addr, update{op, f.typ, w.pair(data.reg) & mask, w.pair(data.reg+f.size/4) & mask})
+				old = w.updateGlobal(addr, update{op, f.typ, w.pair(data.reg) & mask, w.pair(data.reg+f.size/4) & mask, NoLane})
 			}
 			result.write(w, old)
 		}
 	case f.store:
 		return func(w *wave) {
 			addr, n := locate(w)
+			if w.Sanitizer != nil {
+				w.checkBoundsAt(Write, addr, n, NoLane)
+			}
 			w.write(addr, rawmem.Bytes(w.s[data.reg:])[:n])
 		}
 	}
 	return func(w *wave) {
 		addr, n := locate(w)
+		if w.Sanitizer != nil {
+			w.checkBoundsAt(Read, addr, n, NoLane)
+		}
 		regs := w.s[data.reg:][:max(f.size/4, 1)]
 		var loaded [16]uint32
 		b := w.bounce(n)

@@ -32,6 +32,9 @@ func (q *queue) launch(dispatch *isa.Dispatch, where string) {
 	dispatch.Clock = func() uint64 { return m.ticks(g) }
 	dispatch.Seed = m.dice.below(1 << 63)
 	v.driver.equip(k, dispatch)
+	if m.cfg.Sanitize {
+		dispatch.Sanitizer = k
+	}
 
 	q.kernel = k
 	m.running++

@@ -39,6 +39,8 @@ type Config struct {
 	// Seed picks the timing. With 0, a packet never runs before its doorbell,
 	// and no interrupt is lost.
 	Seed uint64
+	// Sanitize reports the mistakes of kernels themselves.
+	Sanitize bool
 	// LowOffsets makes every mmap offset a plain offset into [Machine.Backing].
 	LowOffsets bool
 	// OnViolation, if set, is called for each violation, with the machine locked.

@@ -64,6 +64,7 @@ type report struct {
 	perName    map[string]int
 	messages   []string
 	lacked     map[string]bool // what the log has said that the simulator lacks
+	mistakes   map[kernelMistake]bool
 }
 
 // Violations lists what the machine has objected to, oldest first.
