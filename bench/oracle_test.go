@@ -45,7 +45,7 @@ func TestOracleCounts(t *testing.T) {
 		"Allocate and free 64 MiB ioctls":              0,
 
 		"Process start to first finished kernel ioctls":                               50,
-		"Process start to first finished kernel program and libraries, without glibc": 4.2, // the target of 4 is missed, and this keeps it from growing unseen
+		"Process start to first finished kernel program and libraries, without glibc": 4,
 	} {
 		if got, ok := ours[row]; !ok || got > most {
 			t.Errorf("%s: %v (found: %v), want at most %v", row, got, ok, most)

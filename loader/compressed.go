@@ -3,11 +3,10 @@ package loader
 import (
 	"bytes"
 	"compress/zlib"
-	"crypto/md5"
-	"errors"
 	"io"
 
-	"github.com/klauspost/compress/zstd"
+	"github.com/gokfd/gokfd/loader/internal/md5sum"
+	"github.com/gokfd/gokfd/loader/internal/unzstd"
 )
 
 // Compression methods of a bundle.
@@ -22,14 +21,7 @@ const maxRatio = 128 << 10 / 4
 
 // A decompressor opens the compressed bundles of one file.
 type decompressor struct {
-	zstd  *zstd.Decoder
-	total uint64
-}
-
-func (z *decompressor) close() {
-	if z.zstd != nil {
-		z.zstd.Close()
-	}
+	total uint64 // bytes that they have held so far
 }
 
 // A compressedHeader starts a compressed bundle.
@@ -99,7 +91,7 @@ func (z *decompressor) bundle(data []byte) (plain []byte, size uint64, err error
 	if h.method == methodZlib {
 		plain, used, err = inflate(payload, h.plainSize)
 	} else {
-		plain, used, err = z.unzstd(payload, h.plainSize, h.totalSize == 0)
+		plain, used, err = unpackZstd(payload, h.plainSize, h.totalSize == 0)
 	}
 	switch {
 	case err != nil:
@@ -108,7 +100,7 @@ func (z *decompressor) bundle(data []byte) (plain []byte, size uint64, err error
 		return nil, 0, invalid("the compressed bundle does not hold the %d bytes that it claims", h.plainSize)
 	}
 	// clang's zstd frames carry no checksum of their own.
-	if sum := md5.Sum(plain); !bytes.HasPrefix(sum[:], h.hash) {
+	if sum := md5sum.Sum(plain); !bytes.HasPrefix(sum[:], h.hash) {
 		return nil, 0, invalid("the compressed bundle is damaged: its checksum is wrong")
 	}
 	return plain, max(h.totalSize, h.size+uint64(used)), nil
@@ -125,45 +117,19 @@ func inflate(payload []byte, size uint64) (plain []byte, used int, err error) {
 	return out.Bytes(), len(payload) - in.Len(), err
 }
 
-// unzstd decompresses payload or, if oneFrame is set, its first frame.
-func (z *decompressor) unzstd(payload []byte, size uint64, oneFrame bool) (plain []byte, used int, err error) {
-	if oneFrame {
-		if payload, err = firstFrame(payload); err != nil {
-			return nil, 0, err
-		}
-	}
-	if z.zstd == nil {
-		z.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1),
-			zstd.WithDecoderMaxMemory(MaxBundleSize), zstd.WithDecodeAllCapLimit(true))
+// unpackZstd decompresses payload or, if oneFrame is set, its first frame.
+func unpackZstd(payload []byte, size uint64, oneFrame bool) (plain []byte, used int, err error) {
+	plain = make([]byte, size)
+	filled := 0
+	for used < len(payload) {
+		written, read, err := unzstd.Frame(plain[filled:], payload[used:])
 		if err != nil {
 			return nil, 0, err
 		}
-	}
-	const slack = 16 // lets the decoder copy in whole vectors
-	plain, err = z.zstd.DecodeAll(payload, make([]byte, 0, size+slack))
-	return plain, len(payload), err
-}
-
-// firstFrame finds the end of a zstd frame from its block headers (RFC 8878).
-func firstFrame(data []byte) ([]byte, error) {
-	const blockHeaderSize, blockRLE, checksumSize = 3, 1, 4
-	var h zstd.Header
-	if err := h.Decode(data); err != nil {
-		return nil, err
-	}
-	for end := h.HeaderSize; end+blockHeaderSize <= len(data); {
-		block := int(le.Uint16(data[end:])) | int(data[end+2])<<16
-		last, kind, size := block&1 != 0, block>>1&3, block>>3
-		if kind == blockRLE {
-			size = 1
-		}
-		end += blockHeaderSize + size
-		if last {
-			if h.HasCheckSum {
-				end += checksumSize
-			}
-			return data[:min(end, len(data))], nil
+		filled, used = filled+written, used+read
+		if oneFrame {
+			break
 		}
 	}
-	return nil, errors.New("the zstd frame has no last block")
+	return plain[:filled], used, nil
 }

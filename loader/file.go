@@ -118,7 +118,6 @@ func walk(data []byte, visit func(unit []Entry, decompressed bool) error) error 
 		}
 	}
 	var z decompressor
-	defer z.close()
 	entries := 0
 	for unit, rest := 0, data; len(rest) > 0; unit++ {
 		found, size, err := readBundle(rest, &z)

@@ -1,9 +1,8 @@
 package loader
 
 import (
-	"crypto/sha256"
 	"fmt"
-	"hash"
+	"hash/maphash"
 	"slices"
 	"sort"
 )
@@ -16,7 +15,10 @@ import (
 // things in another unit, nor needed, since the same thing lies at another offset.
 // A kernel has no identity if it reaches a variable, which is its unit's own, or if
 // we cannot tell what it reaches.
-type identity [sha256.Size]byte
+type identity uint64
+
+// identitySeed is random, so that no file can be made for two kernels to collide.
+var identitySeed = maphash.MakeSeed()
 
 // identifyCopies works out the identity of each static kernel whose name is in
 // several objects. That cannot wait for a look-up, by when the file may be gone.
@@ -138,7 +140,8 @@ func (m *imageMap) content(p part) ([]byte, bool) {
 
 // identify returns nil for a kernel that has no identity.
 func (m *imageMap) identify(k *Kernel) *identity {
-	t := tracer{imageMap: m, digest: sha256.New(), numbers: map[int]int{}}
+	t := tracer{imageMap: m, digest: new(maphash.Hash), numbers: map[int]int{}}
+	t.digest.SetSeed(identitySeed)
 	described := *k
 	described.DescriptorOffset, described.Descriptor.EntryOffset = 0, 0
 	fmt.Fprintf(t.digest, "%v %+v", m.object.Target, described)
@@ -158,14 +161,14 @@ func (m *imageMap) identify(k *Kernel) *identity {
 	if t.readsConstants && !t.traceConstants() {
 		return nil
 	}
-	return (*identity)(t.digest.Sum(nil))
+	return new(identity(t.digest.Sum64()))
 }
 
 // A tracer digests what a kernel reaches, in the order that it does. Its methods
 // report false if the kernel has no identity.
 type tracer struct {
 	*imageMap
-	digest         hash.Hash
+	digest         *maphash.Hash
 	reached        []part
 	numbers        map[int]int // for an index in functions, that in reached
 	readsConstants bool
@@ -224,5 +227,5 @@ func (t *tracer) traceConstants() bool {
 
 func (t *tracer) write(data []byte) {
 	fmt.Fprintf(t.digest, "[%d]", len(data))
-	t.digest.Write(data)
+	_, _ = t.digest.Write(data) // it never fails
 }

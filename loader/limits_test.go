@@ -13,7 +13,6 @@ import (
 func TestDecompressionIsBoundedOverAFile(t *testing.T) {
 	data := testenv.Testdata(t, "module/opencl.bundle")
 	z := decompressor{total: MaxDecompressedSize - le.Uint64(data[16:])}
-	defer z.close()
 	if _, _, err := z.bundle(data); err != nil {
 		t.Errorf("up to the limit: %v", err)
 	}

@@ -17,7 +17,8 @@ var stack = []string{"kfd/ioctl", "kfd/topology", "kfd", "loader", "hsa/aql", "h
 
 // outside lists what the stack may take from other modules.
 var outside = []string{
-	"golang.org/x/sys/", "github.com/klauspost/compress", "github.com/ianlancetaylor/demangle",
+	"golang.org/x/sys/", "github.com/klauspost/compress/huff0", "github.com/klauspost/compress/fse", "github.com/klauspost/compress/internal/",
+	"github.com/ianlancetaylor/demangle",
 }
 
 // listImports maps each package of the module to what it imports, but for the
