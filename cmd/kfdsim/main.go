@@ -32,12 +32,6 @@ const examples = `  kfdsim -- rocminfo
   kfdsim -topology customer.txtar -- kfdinfo
   kfdsim -null -- ./launch-benchmark`
 
-// The statuses that shells give to a command that cannot start.
-const (
-	cannotExecute = 126
-	notFound      = 127
-)
-
 func main() {
 	// One thread is always in a system call, waiting for the program, and the
 	// scheduler is slow to notice that its share is free.
@@ -126,9 +120,9 @@ func failureStatus(err error, cmd *exec.Cmd) int {
 	case !errors.Is(err, cmd.Err) && (pathErr == nil || pathErr.Path != cmd.Path):
 		return cli.Failure
 	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
-		return notFound
+		return cli.NotFound
 	}
-	return cannotExecute
+	return cli.CannotExecute
 }
 
 // A reporter prints violations, up to a point: a mistake in a loop repeats.

@@ -17,6 +17,10 @@ const (
 	Failure = 1
 	Usage   = 2
 	NoGPU   = 77 // "skip" to autopkgtest, Meson and Automake
+
+	// The statuses that shells give to a command that cannot start.
+	CannotExecute = 126
+	NotFound      = 127
 )
 
 // A Command is the flags and output streams of one run of a command.
