@@ -1,8 +1,11 @@
 package hsa
 
 import (
+	"fmt"
+
 	"github.com/gokfd/gokfd/hsa/aql"
 	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/lifetime"
 	"github.com/gokfd/gokfd/kfd"
 )
 
@@ -46,22 +49,18 @@ func (k *Kernel) Addr() Address {
 // Let each dispatch release, at agent scope at least, or later work may not see its
 // results. On gfx12, let each acquire at system scope, as HIP does.
 //
-// Up to 1024 packets take one doorbell write. If it fails half-way, the error is a
+// If the fields of any packet show that the GPU would refuse it, none is queued. Up to
+// 1024 packets take one doorbell write. If it fails half-way, the error is a
 // [*PartialError].
 func (s *Stream) Submit(packets ...aql.Packet) error {
 	if err := s.enter(); err != nil {
 		return err
 	}
 	defer s.leave()
+	lds := s.dev.work.LDS()
 	for i := range packets {
-		switch t := packets[i].Header.Type(); t {
-		case aql.TypeDispatch, aql.TypeBarrierAnd, aql.TypeBarrierOr:
-		case aql.TypeVendor:
-			if packets[i].Setup == 0 {
-				return invalid("packet %d has no type; make it with the Packet method of an aql.Dispatch, Barrier or Indirect", i)
-			}
-		default:
-			return invalid("packet %d has the type %q, which would stop the queue for good", i, t)
+		if flaw := packetFlaw(&packets[i], lds); flaw != "" {
+			return invalid("packet %d %s", i, flaw)
 		}
 	}
 	queued, err := s.work.Submit(packets)
@@ -79,8 +78,11 @@ func (rt *Runtime) EventOf(sig *signal.Signal) (*Event, error) {
 		return nil, err
 	}
 	defer rt.leave()
-	if sig == nil || sig.Pool() == nil || sig.Pool() != rt.work.Signals() {
+	switch {
+	case sig.Pool() == nil || sig.Pool() != rt.work.Signals():
 		return nil, invalid("the signal is nil, or not from this runtime; take it from Device.Signals")
+	case lifetime.SignalFreed(sig):
+		return nil, fmt.Errorf("signal: %w", ErrClosed)
 	}
 	return &Event{rt: rt, outside: rt.work.EventOf(sig)}, nil
 }

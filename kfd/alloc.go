@@ -11,7 +11,7 @@ import (
 // Flags returns the KFD_IOC_ALLOC_MEM_FLAGS that [GPU.Alloc] uses for a kind, as a
 // start for [GPU.AllocFlags]. For no such kind it returns 0.
 func (g *GPU) Flags(kind MemoryKind) uint32 {
-	if kind < 0 || int(kind) >= len(memoryKinds) {
+	if g.isNil() || kind < 0 || int(kind) >= len(memoryKinds) {
 		return 0
 	}
 	flags := memoryKinds[kind].flags | always
@@ -27,7 +27,7 @@ func (g *GPU) Alloc(size int, kind MemoryKind) (*Memory, error) {
 	if kind < Device || kind > Scratch {
 		return nil, fmt.Errorf("allocate %v: no such kind of memory", kind)
 	}
-	if err := g.p.lock(); err != nil {
+	if err := g.lock(); err != nil {
 		return nil, err
 	}
 	defer g.p.unlock()
@@ -46,7 +46,7 @@ func (g *GPU) AllocFlags(size int, flags uint32) (*Memory, error) {
 	if err := checkFlags(flags); err != nil {
 		return nil, err
 	}
-	if err := g.p.lock(); err != nil {
+	if err := g.lock(); err != nil {
 		return nil, err
 	}
 	defer g.p.unlock()

@@ -12,6 +12,9 @@ import (
 // BlindSpots lists what can stop a queue of this GPU with no report, given the
 // kernel and the machine. They are the causes to suspect when it stalls.
 func (g *GPU) BlindSpots(t QueueType) []string {
+	if g.isNil() {
+		return nil
+	}
 	p := g.p
 	if p.caps.NoFaultReports {
 		return []string{"this driver reports no faults"}

@@ -24,6 +24,9 @@ func (c Clock) Duration(ticks int64) time.Duration {
 
 // Clock samples the counter behind the timestamps of packets.
 func (g *GPU) Clock() (Clock, error) {
+	if g.isNil() {
+		return Clock{}, errNilGPU
+	}
 	var pin runtime.Pinner
 	defer pin.Unpin()
 	var info ioctl.DRMAMDGPUInfoDevice

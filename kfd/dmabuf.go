@@ -19,9 +19,12 @@ const (
 	linuxCloseOnExec = 0x80000
 )
 
-// CanExport returns nil if the kernel has [Memory.Export], and otherwise an error
+// CheckExport returns nil if the kernel has [Memory.Export], and otherwise an error
 // that matches [errors.ErrUnsupported].
-func (p *Process) CanExport() error {
+func (p *Process) CheckExport() error {
+	if p.isNil() {
+		return errNilProcess
+	}
 	if err := p.canImport(); err != nil {
 		return err
 	}
@@ -42,7 +45,10 @@ func (p *Process) canImport() error {
 // The caller closes it. The pages last as long as it or any import does, even
 // after [Memory.Free].
 func (m *Memory) Export() (*os.File, error) {
-	if err := m.p.CanExport(); err != nil {
+	if m.isNil() {
+		return nil, errNilMemory
+	}
+	if err := m.p.CheckExport(); err != nil {
 		return nil, fmt.Errorf("export memory: %w", err)
 	}
 	if err := m.p.lock(); err != nil {
@@ -66,6 +72,9 @@ func (m *Memory) Export() (*os.File, error) {
 // file stays the caller's, who may close it at once. Another GPU's VRAM needs a
 // link between the two, as for [Memory.MapTo].
 func (g *GPU) Import(file *os.File) (m *Memory, err error) {
+	if g.isNil() {
+		return nil, errNilGPU
+	}
 	if err := g.p.canImport(); err != nil {
 		return nil, fmt.Errorf("import a dma-buf: %w", err)
 	}
@@ -87,7 +96,7 @@ func (g *GPU) Import(file *os.File) (m *Memory, err error) {
 }
 
 func (g *GPU) importFD(fd uint32) (*Memory, error) {
-	if err := g.p.lock(); err != nil {
+	if err := g.lock(); err != nil {
 		return nil, err
 	}
 	defer g.p.unlock()

@@ -34,6 +34,9 @@ var errEventDestroyed = fmt.Errorf("event: %w", ErrClosed)
 // NewEvent creates an event that every acquired GPU can set. A process has at
 // most 4095; the next fails with ENOSPC.
 func (g *GPU) NewEvent() (*Event, error) {
+	if g.isNil() {
+		return nil, errNilGPU
+	}
 	p, k := g.p, g.p.k
 	if err := p.lock(); err != nil {
 		return nil, err
@@ -111,11 +114,21 @@ func (p *Process) createEvent(args *ioctl.CreateEventArgs) (*Event, error) {
 // event_id that raw ioctls take. The event stays this package's: end it with
 // Close, never with DESTROY_EVENT. Once it or its Process is closed, the kernel
 // gives the number to another event.
-func (e *Event) ID() uint32 { return e.id }
+func (e *Event) ID() uint32 {
+	if e.isNil() {
+		return 0
+	}
+	return e.id
+}
 
 // Mailbox returns the address that a GPU writes before its interrupt. No
 // pending packet may name it when the event closes.
-func (e *Event) Mailbox() uint64 { return e.mailbox }
+func (e *Event) Mailbox() uint64 {
+	if e.isNil() {
+		return 0
+	}
+	return e.mailbox
+}
 
 // Set wakes the event's waiter from the host.
 func (e *Event) Set() error {
@@ -127,6 +140,9 @@ func (e *Event) Close() error { return e.ifLive(e.destroy) }
 
 // ifLive keeps a stale id, which may be another event's by now, from the kernel.
 func (e *Event) ifLive(f func() error) error {
+	if e.isNil() {
+		return errNilEvent
+	}
 	e.p.eventMu.Lock()
 	defer e.p.eventMu.Unlock()
 	if e.destroyed.Load() {
@@ -159,6 +175,9 @@ func (p *Process) destroyEvents() error {
 // timeout passes, and reports whether it was woken. The driver may cut the
 // timeout short. Only one goroutine at a time may wait on an event.
 func (e *Event) Wait(timeout time.Duration) (woken bool, err error) {
+	if e.isNil() {
+		return false, errNilEvent
+	}
 	if e.destroyed.Load() {
 		return false, errEventDestroyed
 	}

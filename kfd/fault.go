@@ -38,6 +38,9 @@ func (h *health) fail(err error) { h.fault.CompareAndSwap(nil, &err) }
 // use of the GPU, or nil. Only a new process recovers. Faults are learnt of in
 // [Event.Wait], [Process.PollFaults] and [Queue.Ring].
 func (g *GPU) Err() error {
+	if g.isNil() {
+		return errNilGPU
+	}
 	if err := g.health.fault.Load(); err != nil {
 		return *err
 	}
@@ -49,6 +52,9 @@ func (g *GPU) Err() error {
 
 // PollFaults asks the kernel for faults without sleeping. See [GPU.Err].
 func (p *Process) PollFaults() error {
+	if p.isNil() {
+		return errNilProcess
+	}
 	_, err := p.wait(nil, 0)
 	return err
 }

@@ -41,6 +41,9 @@ func (p *Process) Acquire(node *topology.GPU) (*GPU, error) {
 		return nil, err
 	}
 	defer p.unlock()
+	if node == nil || node.Node == nil {
+		return nil, errors.New("the GPU to acquire is nil or is not one of Process.System's")
+	}
 	if g := p.gpus[node.GPUID]; g != nil {
 		return g, nil
 	}
@@ -115,23 +118,44 @@ func (p *Process) aperturesOf(node *topology.Node) *ioctl.ProcessDeviceApertures
 }
 
 // Process returns the process that acquired the GPU.
-func (g *GPU) Process() *Process { return g.p }
+func (g *GPU) Process() *Process {
+	if g.isNil() {
+		return nil
+	}
+	return g.p
+}
 
 // RenderFD returns the descriptor of the GPU's render node, which holds its address
 // space. Like [Process.FD], it must not be closed.
-func (g *GPU) RenderFD() int { return g.space.renderFD }
+func (g *GPU) RenderFD() int {
+	if g.isNil() {
+		return -1
+	}
+	return g.space.renderFD
+}
 
 // Info describes the GPU. Ioctls know it by its GPUID.
-func (g *GPU) Info() *topology.GPU { return g.node }
+func (g *GPU) Info() *topology.GPU {
+	if g.isNil() {
+		return nil
+	}
+	return g.node
+}
 
 // Apertures returns the flat addresses at which kernels see LDS and scratch.
 func (g *GPU) Apertures() (lds, scratch uint64) {
+	if g.isNil() {
+		return 0, 0
+	}
 	return g.space.apertures.LDSBase, g.space.apertures.ScratchBase
 }
 
 // HostLink returns the GPU's link to the CPU, which says whether atomics cross
 // it. A topology that lists none gives a PCIe link with no flags.
 func (g *GPU) HostLink() (topology.Link, error) {
+	if g.isNil() {
+		return topology.Link{}, errNilGPU
+	}
 	links, err := g.node.Links()
 	for _, l := range links {
 		if slices.ContainsFunc(g.p.system.CPUs, func(n *topology.Node) bool { return n.ID == l.To }) {
@@ -144,6 +168,9 @@ func (g *GPU) HostLink() (topology.Link, error) {
 // AvailableMemory estimates how many bytes of VRAM can still be allocated. Other
 // processes draw on the same memory.
 func (g *GPU) AvailableMemory() (uint64, error) {
+	if g.isNil() {
+		return 0, errNilGPU
+	}
 	args := ioctl.GetAvailableMemoryArgs{GPUID: g.node.GPUID}
 	err := call(g.p, ioctl.AMDKFD_IOC_AVAILABLE_MEMORY, &args)
 	return args.Available, err

@@ -98,26 +98,51 @@ type Memory struct {
 }
 
 // Addr returns the memory's address.
-func (m *Memory) Addr() uint64 { return uint64(m.addr) }
+func (m *Memory) Addr() uint64 {
+	if m.isNil() {
+		return 0
+	}
+	return uint64(m.addr)
+}
 
 // Size returns the memory's size in bytes, a whole number of pages.
-func (m *Memory) Size() int { return m.size }
+func (m *Memory) Size() int {
+	if m.isNil() {
+		return 0
+	}
+	return m.size
+}
 
 // GPU returns the GPU through which the memory was made.
-func (m *Memory) GPU() *GPU { return m.gpu }
+func (m *Memory) GPU() *GPU {
+	if m.isNil() {
+		return nil
+	}
+	return m.gpu
+}
 
 // Handle returns KFD's name for the memory, for raw ioctls. Those must not free
 // it, and must undo any mapping that they make before Free. After Free the number
 // may be another allocation's.
-func (m *Memory) Handle() uint64 { return m.handle }
+func (m *Memory) Handle() uint64 {
+	if m.isNil() {
+		return 0
+	}
+	return m.handle
+}
 
 // Flags returns the memory's KFD_IOC_ALLOC_MEM_FLAGS.
-func (m *Memory) Flags() uint32 { return m.flags }
+func (m *Memory) Flags() uint32 {
+	if m.isNil() {
+		return 0
+	}
+	return m.flags
+}
 
 // Bytes returns memory that the CPU maps, such as [Host] memory, and nil for any
-// other. It must not be touched after it is freed.
+// other. The slice must not be touched after the memory is freed.
 func (m *Memory) Bytes() []byte {
-	if m.cpuAddr == 0 {
+	if m.Freed() || m.cpuAddr == 0 {
 		return nil
 	}
 	return rawmem.Slice[byte](m.cpuAddr, m.size)
@@ -126,6 +151,9 @@ func (m *Memory) Bytes() []byte {
 // MapTo lets another GPU reach the memory. Host memory maps to any GPU. VRAM
 // needs a link between the two; without one the error is EINVAL.
 func (m *Memory) MapTo(g *GPU) error {
+	if m.isNil() {
+		return errNilMemory
+	}
 	if err := m.p.lock(); err != nil {
 		return err
 	}
@@ -133,6 +161,8 @@ func (m *Memory) MapTo(g *GPU) error {
 	switch {
 	case !m.allocated:
 		return fmt.Errorf("map memory: %w", ErrClosed)
+	case g.isNil():
+		return errNilGPU
 	case g.p.k != m.p.k:
 		return errors.New("map memory: the GPU belongs to another driver")
 	}
@@ -163,6 +193,9 @@ func (p *Process) changeMapping(req ioctl.Request, m *Memory, s *space) (done bo
 
 // Free unmaps the memory and releases it. A GPU that still uses it faults.
 func (m *Memory) Free() error {
+	if m.isNil() {
+		return errNilMemory
+	}
 	m.p.k.mu.Lock()
 	defer m.p.k.mu.Unlock()
 	if _, ok := m.p.memory[m]; !ok {
@@ -173,7 +206,7 @@ func (m *Memory) Free() error {
 
 // Freed reports whether the memory has been given up: by Free, or with its [Range]
 // or its [Process]. It never waits for the driver.
-func (m *Memory) Freed() bool { return m.freed.Load() }
+func (m *Memory) Freed() bool { return m == nil || m.freed.Load() }
 
 // free undoes whichever steps were done, last first. If one fails, the memory
 // stays with the process, whose Close goes on from there.

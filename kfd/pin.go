@@ -23,6 +23,8 @@ var ErrUnsuitable = errors.New("unsuitable memory")
 // wholly in mapped, since copying them would stop the process's queues.
 func (g *GPU) Pin(mapped []byte) (*Memory, error) {
 	switch {
+	case g.isNil():
+		return nil, errNilGPU
 	case g.p.caps.NoUserPointers:
 		return nil, fmt.Errorf("pin memory: %w: %s cannot bear user pointers, which Linux has; copy through host memory instead", errors.ErrUnsupported, g.p.caps.Name)
 	case len(mapped) == 0:
@@ -33,7 +35,7 @@ func (g *GPU) Pin(mapped []byte) (*Memory, error) {
 	start := uintptr(unsafe.Pointer(&mapped[0]))
 	first := start - start%uintptr(pageSize)
 	size := int(start-first) + len(mapped)
-	if err := g.p.lock(); err != nil {
+	if err := g.lock(); err != nil {
 		return nil, err
 	}
 	defer g.p.unlock()

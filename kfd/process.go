@@ -5,7 +5,8 @@
 // and event page only once. They stay with the [ioctl.Driver] and serve every
 // later [Open]. All else is released by [Process.Close].
 //
-// Everything here is safe for concurrent use, except where it says otherwise.
+// Everything here is safe for concurrent use, except where it says otherwise. The
+// methods of a nil or zero handle return an error, or else a zero value.
 package kfd
 
 import (
@@ -201,28 +202,56 @@ func (p *Process) readApertures() ([]ioctl.ProcessDeviceApertures, error) {
 }
 
 // System returns the machine as it was seen at [Open].
-func (p *Process) System() *topology.System { return p.system }
+func (p *Process) System() *topology.System {
+	if p.isNil() {
+		return nil
+	}
+	return p.system
+}
 
 // Driver returns the driver under the process.
-func (p *Process) Driver() ioctl.Driver { return p.driver }
+func (p *Process) Driver() ioctl.Driver {
+	if p.isNil() {
+		return nil
+	}
+	return p.driver
+}
 
 // FD returns the descriptor of /dev/kfd, for [ioctl.Call] with [Process.Driver]. It
 // lasts as long as the operating system's process, and must not be closed.
-func (p *Process) FD() int { return p.k.fd }
+func (p *Process) FD() int {
+	if p.isNil() {
+		return -1
+	}
+	return p.k.fd
+}
 
 // Capabilities says what the kernel can bear.
-func (p *Process) Capabilities() ioctl.Capabilities { return p.caps }
+func (p *Process) Capabilities() ioctl.Capabilities {
+	if p.isNil() {
+		return ioctl.Capabilities{}
+	}
+	return p.caps
+}
 
 // Version returns the version of the KFD interface.
-func (p *Process) Version() (major, minor int) { return 1, p.k.minor }
+func (p *Process) Version() (major, minor int) {
+	if p.isNil() {
+		return 0, 0
+	}
+	return 1, p.k.minor
+}
 
 // XNACK reports whether the process's GPUs retry after a page fault, which
 // code objects built with "xnack+" require.
-func (p *Process) XNACK() bool { return p.k.xnack }
+func (p *Process) XNACK() bool { return !p.isNil() && p.k.xnack }
 
 // ReportsTraps reports whether the kernel passes a wave's trap on to its queue.
 // Once a GPU is acquired it does, unless [GPU.BlindSpots] says otherwise.
 func (p *Process) ReportsTraps() bool {
+	if p.isNil() {
+		return false
+	}
 	traps := p.k.traps.Load()
 	return traps != nil && traps.reported
 }
@@ -231,6 +260,9 @@ func (p *Process) ReportsTraps() bool {
 // its events and memory. What could not be released is tried again by the next
 // call. No other goroutine may still use the memory or ring a doorbell.
 func (p *Process) Close() error {
+	if p.isNil() {
+		return errNilProcess
+	}
 	// A fault outlives this Process, so the next one must learn of it.
 	_ = p.PollFaults()
 	p.k.mu.Lock()
@@ -258,6 +290,9 @@ func (p *Process) Close() error {
 
 // lock takes the lock unless the process is closed.
 func (p *Process) lock() error {
+	if p.isNil() {
+		return errNilProcess
+	}
 	p.k.mu.Lock()
 	if p.closed.Load() {
 		p.k.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/gokfd/gokfd/internal/lifetime"
 	"github.com/gokfd/gokfd/internal/mmio"
 	"github.com/gokfd/gokfd/internal/rawmem"
 	"github.com/gokfd/gokfd/kfd/ioctl"
@@ -103,14 +104,16 @@ type Queue struct {
 	writePointer *uint64
 	doorbell     *uint64
 	buffers      []*Memory // the end-of-pipe buffer and the context-save area
+	saveAreaSize int
 	warning      string
 	live         atomic.Bool // it is among the process's queues
+	onDestroy    func()      // may be nil
 }
 
 // NewQueue hands a ring to the GPU. With no SDMA slot left it fails with
 // ENOMEM, and with too many queues in the process, ENOSPC.
 func (g *GPU) NewQueue(c QueueConfig) (*Queue, error) {
-	if err := g.p.lock(); err != nil {
+	if err := g.lock(); err != nil {
 		return nil, err
 	}
 	defer g.p.unlock()
@@ -200,6 +203,7 @@ func (q *Queue) createCompute(c QueueConfig, args *ioctl.CreateQueueArgs) error 
 		err = call(g.p, ioctl.AMDKFD_IOC_CREATE_QUEUE, args)
 		if err == nil {
 			q.buffers = append(q.buffers, area)
+			q.saveAreaSize = l.context
 			break
 		}
 		if err := area.free(); err != nil {
@@ -239,19 +243,44 @@ func (g *GPU) doorbell(offset uint64) (*uint64, error) {
 // ID returns the queue_id that raw ioctls take. The queue stays this package's:
 // end it with Close, never with DESTROY_QUEUE. Once it or its Process is closed,
 // the kernel gives the number to another queue.
-func (q *Queue) ID() uint32 { return q.id }
+func (q *Queue) ID() uint32 {
+	if q.isNil() {
+		return 0
+	}
+	return q.id
+}
 
 // Warning describes a defect of the kernel that affects the queue, or is empty.
-func (q *Queue) Warning() string { return q.warning }
+func (q *Queue) Warning() string {
+	if q.isNil() {
+		return ""
+	}
+	return q.warning
+}
+
+// SaveAreaSize returns the ctx_save_restore_size that the kernel accepted: the bytes
+// in which each XCC parks its waves when it is preempted. An SDMA queue has none.
+func (q *Queue) SaveAreaSize() int {
+	if q.isNil() {
+		return 0
+	}
+	return q.saveAreaSize
+}
 
 // DoorbellID returns the number of the queue's doorbell among the process's on
 // that GPU. For an SDMA queue it follows from the engine that the kernel chose.
-func (q *Queue) DoorbellID() int { return q.doorbellID }
+func (q *Queue) DoorbellID() int {
+	if q.isNil() {
+		return 0
+	}
+	return q.doorbellID
+}
 
 // Ring stores the write pointer and then rings the doorbell, both after every
 // earlier store. An AQL doorbell takes writePointer-1, an SDMA or PM4 doorbell
-// writePointer. Calls must not overlap, nor follow Close. If a reset has taken
-// the doorbell away, [GPU.Err] returns a [*Reset] from then on.
+// writePointer. Calls must not overlap each other or Close, and after Close they do
+// nothing. If a reset has taken the doorbell away, [GPU.Err] returns a [*Reset]
+// from then on. For speed, it does not test for a nil or zero queue.
 func (q *Queue) Ring(writePointer, doorbell uint64) {
 	rung := mmio.Ring(q.writePointer, writePointer, q.doorbell, doorbell)
 	if !rung {
@@ -262,6 +291,9 @@ func (q *Queue) Ring(writePointer, doorbell uint64) {
 // SetCUMask confines the queue to some compute units: bit i%32 of mask[i/32]
 // allows unit i. From gfx10 on, units 2k and 2k+1 go together.
 func (q *Queue) SetCUMask(mask []uint32) error {
+	if q.isNil() {
+		return errNilQueue
+	}
 	const evenBits = 0x55555555
 	node := q.gpu.node
 	mask = slices.Clone(mask)
@@ -288,10 +320,13 @@ func (q *Queue) Close() error { return q.ifLive(q.destroy) }
 
 // Destroyed reports whether the queue is off the GPU, as it may be after a Close
 // that failed. If it is not, Close can be tried again. It never waits.
-func (q *Queue) Destroyed() bool { return !q.live.Load() }
+func (q *Queue) Destroyed() bool { return q == nil || !q.live.Load() }
 
 // ifLive keeps a stale id, which may be another queue's by now, from the kernel.
 func (q *Queue) ifLive(f func() error) error {
+	if q.isNil() {
+		return errNilQueue
+	}
 	p := q.gpu.p
 	p.k.mu.Lock()
 	defer p.k.mu.Unlock()
@@ -312,10 +347,24 @@ func (q *Queue) destroy() (err error) {
 		}
 		delete(p.queues, q)
 		q.live.Store(false)
+		q.detach()
 	}
 	for _, m := range q.buffers {
 		err = errors.Join(err, m.free())
 	}
 	q.buffers = nil
 	return err
+}
+
+// detach makes later calls harmless at no cost to earlier ones. The pointer's page
+// may soon be unmapped, and the doorbell another queue's.
+func (q *Queue) detach() {
+	q.writePointer, q.doorbell = new(uint64), new(uint64)
+	if q.onDestroy != nil {
+		q.onDestroy()
+	}
+}
+
+func init() {
+	lifetime.OnDestroy = func(queue any, f func()) { queue.(*Queue).onDestroy = f }
 }

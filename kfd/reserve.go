@@ -50,8 +50,6 @@ type Range struct {
 	pieces   []*Memory // by address
 }
 
-var errNilRange = errors.New("the range is nil or was not made by Process.Reserve")
-
 // Reserve returns a range of size bytes, rounded up to whole pages. It costs no
 // memory. The process owns it until [Range.Free].
 func (p *Process) Reserve(size int) (*Range, error) {
@@ -73,16 +71,26 @@ func (p *Process) Reserve(size int) (*Range, error) {
 }
 
 // Addr returns the range's first address.
-func (r *Range) Addr() uint64 { return uint64(r.addr) }
+func (r *Range) Addr() uint64 {
+	if r.isNil() {
+		return 0
+	}
+	return uint64(r.addr)
+}
 
 // Size returns the range's size in bytes.
-func (r *Range) Size() int { return r.size }
+func (r *Range) Size() int {
+	if r.isNil() {
+		return 0
+	}
+	return r.size
+}
 
 // Alloc is [GPU.AllocFlags] at an offset in the range, which is a multiple of the
 // page size. Multiples of 2 MiB let the GPU use large pages. The memory is VRAM or
 // GTT, and the CPU does not map it. Freeing it leaves its addresses to the range.
 func (r *Range) Alloc(g *GPU, offset, size int, flags uint32) (*Memory, error) {
-	if r == nil || r.p == nil {
+	if r.isNil() {
 		return nil, errNilRange
 	}
 	if err := r.p.lock(); err != nil {
@@ -143,7 +151,7 @@ func (r *Range) forget(m *Memory) {
 // Free frees the memory that is still in the range, and then the addresses. A GPU
 // that still uses them faults.
 func (r *Range) Free() error {
-	if r == nil || r.p == nil {
+	if r.isNil() {
 		return errNilRange
 	}
 	r.p.k.mu.Lock()

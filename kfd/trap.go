@@ -89,7 +89,7 @@ func (p *Process) maySleep(n *topology.Node) bool {
 // process has one for each GPU: while another open Process has installed one,
 // that one stays. It goes when the last Process that asked for it closes.
 func (g *GPU) SetTrapHandler(code []byte) error {
-	if err := g.p.lock(); err != nil {
+	if err := g.lock(); err != nil {
 		return err
 	}
 	defer g.p.unlock()

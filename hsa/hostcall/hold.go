@@ -5,6 +5,7 @@ import (
 	"runtime"
 
 	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/lifetime"
 )
 
 // A hold keeps the server's buffer and doorbell mapped while its goroutine touches
@@ -17,7 +18,7 @@ type hold struct {
 // take ends the goroutine if the pool has stopped, even in the middle of a request.
 func (h *hold) take() {
 	var ok bool
-	h.release, ok = h.signals.Hold()
+	h.release, ok = lifetime.HoldPool(h.signals)
 	if !ok {
 		runtime.Goexit()
 	}

@@ -52,10 +52,6 @@ type Config struct {
 	// until its queue is closed, so end the waits for it.
 	OnError func(error)
 
-	// AllocBuffer, if not nil, allocates the server's [kfd.Host] memory in the
-	// place of [kfd.GPU.Alloc]. The server frees it.
-	AllocBuffer func(size int) (*kfd.Memory, error)
-
 	_ [0]func() // not comparable, so that a field of any type can be added
 }
 
@@ -96,9 +92,6 @@ func (c *Config) setDefaults(g *kfd.GPU) {
 	if c.OnError == nil {
 		c.OnError = func(err error) { fmt.Fprintf(c.Stderr, "gokfd: a kernel on %v called the host: %v\n", g.Info(), err) }
 	}
-	if c.AllocBuffer == nil {
-		c.AllocBuffer = func(size int) (*kfd.Memory, error) { return g.Alloc(size, kfd.Host) }
-	}
 }
 
 func (s *Server) create(g *kfd.GPU, signals *signal.Pool, c Config) (*protocol.Buffer, error) {
@@ -112,7 +105,7 @@ func (s *Server) create(g *kfd.GPU, signals *signal.Pool, c Config) (*protocol.B
 	// The device library never checks for a free packet: each wave needs its own.
 	properties := g.Info().Properties
 	waves := properties.Int("simd_count") * properties.Int("max_waves_per_simd")
-	s.memory, err = c.AllocBuffer(int(protocol.Size(waves)))
+	s.memory, err = g.Alloc(int(protocol.Size(waves)), kfd.Host)
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +148,12 @@ func (s *Server) serve(ctx context.Context, buffer *protocol.Buffer, signals *si
 }
 
 // Addr returns the value for loader.HiddenArgs.HostcallBuffer. It is good until Close.
-func (s *Server) Addr() uint64 { return s.addr }
+func (s *Server) Addr() uint64 {
+	if s.isNil() {
+		return 0
+	}
+	return s.addr
+}
 
 // Stop ends the serving and keeps the buffer, so a kernel may still be running. It
 // waits for a writer or a function of the [Config] that has been called, and after

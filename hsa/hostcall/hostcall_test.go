@@ -2,7 +2,6 @@ package hostcall_test
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/gokfd/gokfd/hsa/hostcall"
 	"github.com/gokfd/gokfd/internal/rawmem"
+	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/internal/testutil/lowtest"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/kfd"
@@ -98,15 +98,11 @@ func TestDamage(t *testing.T) {
 	r := lowtest.New(t, sim.Config{}, "gfx1100")
 	ctx, cancel := context.WithCancelCause(t.Context())
 	defer cancel(nil)
-	var buffer *kfd.Memory
-	start(t, r, hostcall.Config{OnError: cancel, AllocBuffer: func(size int) (*kfd.Memory, error) {
-		buffer = r.Host(size)
-		return buffer, nil
-	}})
+	buffer := start(t, r, hostcall.Config{OnError: cancel}).Addr()
 	// A kernel sets the link of the ready list to a request that no wave made, and rings.
 	const readyList, signalValueWord = 32, 2
-	simtest.Must(t, r.RunAQL(t.Context(), r.Prepare("runtime/kernels.bundle", "store", 1, buffer.Addr(), readyList/4)))
-	doorbell := binary.LittleEndian.Uint64(buffer.Bytes()[16:])
+	simtest.Must(t, r.RunAQL(t.Context(), r.Prepare("runtime/kernels.bundle", "store", 1, buffer, readyList/4)))
+	doorbell := *rawmem.At[uint64](uintptr(buffer) + 16)
 	simtest.Must(t, r.RunAQL(t.Context(), r.Prepare("runtime/kernels.bundle", "store", 1, doorbell, signalValueWord)))
 	<-ctx.Done()
 	simtest.WantError(t, context.Cause(ctx), hostcall.ErrDamaged)
@@ -120,10 +116,10 @@ func TestRefusalsAndLifetime(t *testing.T) {
 	r = lowtest.New(t, sim.Config{}, "gfx1100")
 	simtest.Must(t, start(t, r, hostcall.Config{}).Close()) // which leaves a slab of signals
 	before := r.Machine.Control.Counters().Buffers
-	_, err = hostcall.Start(t.Context(), r.GPU, r.Signals, hostcall.Config{AllocBuffer: func(int) (*kfd.Memory, error) { return nil, syscall.ENOMEM }})
+	r.Machine.Control.Tune(func(k *simhook.Knobs) { k.GTTLimit = 1 })
+	_, err = hostcall.Start(t.Context(), r.GPU, r.Signals, hostcall.Config{})
 	simtest.WantError(t, err, syscall.ENOMEM)
-	_, err = hostcall.Start(t.Context(), r.GPU, r.Signals, hostcall.Config{AllocBuffer: func(int) (*kfd.Memory, error) { return r.Host(1), nil }})
-	simtest.WantError(t, err, nil, "bytes, not")
+	r.Machine.Control.Tune(func(k *simhook.Knobs) { k.GTTLimit = 0 })
 	s := start(t, r, hostcall.Config{})
 	s.Stop()
 	if got := r.Machine.Control.Counters().Buffers; got != before+1 {

@@ -88,7 +88,7 @@ type Dispatch struct {
 // firmware gives only to an AQL queue: scratch, preloaded arguments, the queue's
 // address or a dispatch id.
 func (e *Encoder) AppendDispatch(dst []uint32, d Dispatch) ([]uint32, error) {
-	if e == nil || e.target == nil {
+	if e.isNil() {
 		return dst, errNilEncoder
 	}
 	if d.Kernel == nil {

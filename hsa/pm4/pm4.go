@@ -35,6 +35,8 @@ type Encoder struct {
 
 var errNilEncoder = errors.New("the encoder is nil or was not made by NewEncoder")
 
+func (e *Encoder) isNil() bool { return e == nil || e.target == nil }
+
 // NewEncoder returns the encoder for a chip such as "gfx1100". For one that gokfd
 // does not support, the error matches [errors.ErrUnsupported].
 func NewEncoder(processor string) (*Encoder, error) {
@@ -59,6 +61,9 @@ func high(v uint64) uint32 { return uint32(v >> 32) }
 // instructions too. Kernels after it see the code and data that the host, SDMA or
 // another GPU wrote before. It does not flush the CPU's writes to device memory.
 func (e *Encoder) AppendAcquire(dst []uint32) []uint32 {
+	if e.isNil() {
+		return dst // the dispatch that follows reports it
+	}
 	// The values are those of tinygrad's acquire_mem.
 	const everything = 0xffffffff // each half of the size, from address 0
 	if !e.target.Family.GCR {
@@ -104,7 +109,7 @@ func (e *Encoder) AppendRelease(dst []uint32, r Release) ([]uint32, error) {
 		store64                 = 2 << 29          // DATA_SEL
 		thenInterrupt, thenWait = 2 << 24, 3 << 24 // INT_SEL: what follows the store's confirmation
 	)
-	if e == nil || e.target == nil {
+	if e.isNil() {
 		return dst, errNilEncoder
 	}
 	if r.Addr == 0 || r.Addr%8 != 0 || r.Addr >= addressLimit {

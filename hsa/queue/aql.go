@@ -12,6 +12,7 @@ import (
 
 	"github.com/gokfd/gokfd/hsa/aql"
 	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/lifetime"
 	"github.com/gokfd/gokfd/internal/mmio"
 	"github.com/gokfd/gokfd/internal/rawmem"
 	"github.com/gokfd/gokfd/kfd"
@@ -59,7 +60,8 @@ func (c Config) ringSize() (int, error) {
 //
 // [AQL.Submit] is the simple way to add packets. The fast way is to check
 // [AQL.HasRoom], fill [AQL.Slot] and [AQL.Publish] it for each packet, and then
-// [AQL.Ring] once.
+// [AQL.Ring] once. For speed, those four, [AQL.Push] and [AQL.Next] do not test for a
+// nil or zero queue.
 type AQL struct {
 	ring
 	slots      []aql.Packet
@@ -117,27 +119,41 @@ func (q *AQL) create(c Config) (err error) {
 		return err
 	}
 	q.fillDescriptor()
-	return q.start(kfd.QueueConfig{
+	err = q.start(kfd.QueueConfig{
 		Type: kfd.AQL, Priority: c.Priority,
 		WriteOffset: writeOffset, ReadOffset: readOffset,
 		ErrorPayload: q.exception.Handle() + signal.ValueOffset, ErrorEvent: q.signals.Event(),
 	})
+	if err != nil {
+		return err
+	}
+	lifetime.OnDestroy(q.hw, q.detach)
+	return nil
 }
 
+// detach sends later packets to a slot that no GPU reads, since the ring is about to
+// be unmapped. A ring of one slot never has room.
+func (q *AQL) detach() { q.slots = make([]aql.Packet, 1) }
+
 // SetCUMask is [kfd.Queue.SetCUMask].
-func (q *AQL) SetCUMask(mask []uint32) error { return q.hw.SetCUMask(mask) }
+func (q *AQL) SetCUMask(mask []uint32) error { return q.KFD().SetCUMask(mask) }
 
 // Addr returns the address of the queue's amd_queue_t, which some kernels take
 // as a hidden argument.
-func (q *AQL) Addr() uint64 { return q.page.Addr() }
+func (q *AQL) Addr() uint64 {
+	if q.isNil() {
+		return 0
+	}
+	return q.page.Addr()
+}
 
 // Warning describes a defect of the kernel that affects the queue, or is empty.
-func (q *AQL) Warning() string { return q.hw.Warning() }
+func (q *AQL) Warning() string { return q.KFD().Warning() }
 
 // Next returns the index that the next packet will have.
 func (q *AQL) Next() uint64 { return q.write }
 
-// HasRoom reports whether n more packets fit in the ring.
+// HasRoom reports whether n more packets fit in the ring. A closed queue has no room.
 func (q *AQL) HasRoom(n int) bool { return q.hasRoom(uint64(n), uint64(len(q.slots))) }
 
 // Slot returns the slot of the next packet, for which there must be room. The
@@ -185,6 +201,9 @@ func (q *AQL) Submit(ctx context.Context, packets ...aql.Packet) error {
 
 // Wait waits until the signal is 0, or the queue fails.
 func (q *AQL) Wait(ctx context.Context, s *signal.Signal) error {
+	if q.isNil() {
+		return errNilQueue
+	}
 	return q.waitForSignal(ctx, q.Err, s)
 }
 
@@ -192,6 +211,9 @@ func (q *AQL) Wait(ctx context.Context, s *signal.Signal) error {
 // Submit it on any one queue after the code has arrived, and wait for it before
 // running that code. It does not wait for earlier packets.
 func (q *AQL) InvalidateCode(done *signal.Signal) aql.Packet {
+	if q.isNil() {
+		return aql.Packet{}
+	}
 	c := q.invalidate
 	c.Signal = done.Handle()
 	return c.Packet()
@@ -204,6 +226,9 @@ const needsScratch, wave32 = 0x401, 0x400
 // or its GPU's fault. It also answers the firmware's request for scratch, so a
 // wait that is not the queue's own must call it. It never waits for the driver.
 func (q *AQL) Err() error {
+	if q.isNil() {
+		return errNilQueue
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if err := q.stateErr(); err != nil {
@@ -240,6 +265,9 @@ func (q *AQL) sharpen(err error) error {
 
 // Close destroys the queue, dropping its pending work, and frees its memory.
 func (q *AQL) Close() error {
+	if q.isNil() {
+		return errNilQueue
+	}
 	q.stopScratchWatch()
 	q.markClosed()
 	q.scratch.helpers.Wait()
@@ -251,6 +279,9 @@ func (q *AQL) Close() error {
 // as far as the ring still holds them, for a report of what was running. The
 // GPU erases the types of packets, so some values are not kernels.
 func (q *AQL) KernelObjects(from uint64) (objects []uint64) {
+	if q.KFD().Destroyed() {
+		return nil
+	}
 	size := uint64(len(q.slots))
 	for i := q.write - min(q.write-from, size); i != q.write; i++ {
 		if object := q.slots[i%size].AsDispatch().KernelObject; object != 0 && !slices.Contains(objects, object) {

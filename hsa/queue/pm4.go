@@ -75,7 +75,12 @@ func (q *PM4) create(c Config) error {
 }
 
 // Encoder returns the encoder of commands for the queue's GPU.
-func (q *PM4) Encoder() *pm4.Encoder { return q.encoder }
+func (q *PM4) Encoder() *pm4.Encoder {
+	if q.isNil() {
+		return nil
+	}
+	return q.encoder
+}
 
 // Submit copies whole commands into the ring and rings the doorbell, waiting
 // until all of them fit. After an error, none of them runs. The slice is the
@@ -90,6 +95,11 @@ func (q *PM4) Submit(ctx context.Context, commands []uint32, done *signal.Signal
 	}
 	if err := checkCommands(commands); err != nil {
 		return err
+	}
+	if done != nil {
+		if err := checkSignals(done); err != nil {
+			return err
+		}
 	}
 	q.encodeEnding(done)
 	n, size := uint64(len(commands)+len(q.ending)), uint64(len(q.dwords))
@@ -156,12 +166,18 @@ func (q *PM4) push(commands []uint32) {
 
 // Wait waits until the signal is 0, or the queue fails.
 func (q *PM4) Wait(ctx context.Context, s *signal.Signal) error {
+	if q.isNil() {
+		return errNilQueue
+	}
 	return q.waitForSignal(ctx, q.Err, s)
 }
 
 // Err returns what has stopped the queue for good: a [*Trap], a [*BadPacket], or
 // its GPU's fault. The first two need a kernel that reports traps.
 func (q *PM4) Err() error {
+	if q.isNil() {
+		return errNilQueue
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if err := q.stateErr(); err != nil {
@@ -175,6 +191,9 @@ func (q *PM4) Err() error {
 
 // Close destroys the queue, dropping its pending work, and frees its memory.
 func (q *PM4) Close() error {
+	if q.isNil() {
+		return errNilQueue
+	}
 	q.markClosed()
 	return q.destroy(nil, []*signal.Signal{q.exception})
 }

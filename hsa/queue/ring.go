@@ -5,6 +5,7 @@
 // A queue has one producer: calls that add work must not overlap each other or
 // Close. Err and Indices are safe from any goroutine, except while the process
 // closes. That ends the queue too, and its calls then fail with [kfd.ErrClosed].
+// Those that return no error then do nothing.
 package queue
 
 import (
@@ -13,7 +14,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/gokfd/gokfd/hsa/signal"
@@ -42,8 +42,8 @@ type ring struct {
 	mu     sync.Mutex // guards closed and, for a compute queue, its errors and scratch
 	closed bool
 
-	destroying sync.Mutex // held across the driver's calls that end the queue
-	destroyed  atomic.Bool
+	destroying sync.Mutex // guards destroyed, and is held across the driver's calls that end the queue
+	destroyed  bool
 }
 
 // allocate makes the ring and the pointer page, each a whole allocation as the
@@ -86,6 +86,9 @@ func (r *ring) hasRoom(n, size uint64) bool {
 }
 
 func (r *ring) rereadRoom(n, size uint64) bool {
+	if r.hw.Destroyed() {
+		return false
+	}
 	r.read = r.loadRead(r.write)
 	return r.write+n-r.read < size
 }
@@ -101,14 +104,10 @@ func (r *ring) loadRead(write uint64) uint64 {
 	return write - (write-read)%dwords
 }
 
-// KFD returns the driver's queue, for its id. It is still owned by this one, and
-// ends with it: do not ring or close it.
-func (r *ring) KFD() *kfd.Queue { return r.hw }
-
-// Indices returns how far the GPU has fetched and how far it has been told to:
-// packets for AQL, bytes for SDMA, dwords for PM4. Fetched work need not have
-// completed.
-func (r *ring) Indices() (read, write uint64) {
+func (r *ring) indices() (read, write uint64) {
+	if r.hw == nil {
+		return 0, 0
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.isClosed() {
@@ -123,16 +122,18 @@ func (r *ring) Indices() (read, write uint64) {
 	}
 }
 
-// String names the queue for a person.
-func (r *ring) String() string { return fmt.Sprintf("%v queue of %v", r.kind, r.gpu.Info()) }
+func (r *ring) name() string {
+	if r.gpu == nil {
+		return "nil queue"
+	}
+	return fmt.Sprintf("%v queue of %v", r.kind, r.gpu.Info())
+}
 
-// Stall describes where the queue stands, for a wait that is given up after so
-// long, with the awaited signal at that value.
-func (r *ring) Stall(stage string, signal int64, after time.Duration) *StallError {
-	read, write := r.Indices()
+func (r *ring) stall(stage string, signal int64, after time.Duration) *StallError {
+	read, write := r.indices()
 	return &StallError{
 		Stage:  stage,
-		Queue:  r.String(),
+		Queue:  r.name(),
 		Read:   read,
 		Write:  write,
 		Signal: signal,
@@ -148,7 +149,7 @@ func (r *ring) isClosed() bool { return r.closed || r.hw.Destroyed() }
 // stateErr returns the errors that all kinds share. r.mu is held.
 func (r *ring) stateErr() error {
 	if r.isClosed() {
-		return fmt.Errorf("%v: %w", r, kfd.ErrClosed)
+		return fmt.Errorf("%s: %w", r.name(), kfd.ErrClosed)
 	}
 	return r.gpu.Err()
 }
@@ -165,8 +166,8 @@ func (r *ring) wait(ctx context.Context, queueErr func() error, done func() bool
 
 // waitForSignal waits until the signal is 0 or the queue fails.
 func (r *ring) waitForSignal(ctx context.Context, queueErr func() error, s *signal.Signal) error {
-	if s == nil || s.Pool() == nil {
-		return errors.New("the signal is nil or was not made by Pool.New")
+	if err := checkSignals(s); err != nil {
+		return err
 	}
 	return r.wait(ctx, queueErr, func() bool { return s.Load() == 0 })
 }
@@ -186,7 +187,7 @@ func (r *ring) prove(ctx context.Context, timeout time.Duration, stage string, q
 	submit(s)
 	err = r.wait(deadline, queueErr, func() bool { return s.Load() == 0 })
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		err = r.Stall(stage, s.Load(), timeout)
+		err = r.stall(stage, s.Load(), timeout)
 	}
 	return s, err
 }
@@ -198,16 +199,12 @@ func (r *ring) markClosed() {
 	r.closed = true
 }
 
-// Destroyed reports whether the queue is off the GPU, as it may be after a Close
-// that failed. If it is not, Close can be tried again.
-func (r *ring) Destroyed() bool { return r.destroyed.Load() }
-
 // destroy follows markClosed. It takes the queue off the GPU, and then frees its
 // memory, the extra buffers and the signals.
 func (r *ring) destroy(extra []*kfd.Memory, signals []*signal.Signal) error {
 	r.destroying.Lock()
 	defer r.destroying.Unlock()
-	if r.Destroyed() {
+	if r.destroyed {
 		return nil
 	}
 	var err error
@@ -217,7 +214,7 @@ func (r *ring) destroy(extra []*kfd.Memory, signals []*signal.Signal) error {
 	if err != nil && !r.hw.Destroyed() {
 		return err // the GPU may still use the memory
 	}
-	r.destroyed.Store(true)
+	r.destroyed = true
 	if errors.Is(err, kfd.ErrClosed) { // the process has closed, and taken the rest with it
 		return err
 	}
@@ -227,9 +224,7 @@ func (r *ring) destroy(extra []*kfd.Memory, signals []*signal.Signal) error {
 		}
 	}
 	for _, s := range signals {
-		if s != nil {
-			s.Free()
-		}
+		s.Free()
 	}
 	return err
 }

@@ -93,6 +93,9 @@ func (l scratchLayout) fields(p scratchPool) scratchFields {
 // laneBytes, in waves of 32 or 64 lanes. It is optional: without it the memory
 // is allocated while someone waits, and a failure stops the queue.
 func (q *AQL) ReserveScratch(laneBytes, lanes int) error {
+	if q.isNil() {
+		return errNilQueue
+	}
 	if laneBytes < 0 || lanes != 32 && lanes != 64 {
 		return fmt.Errorf("scratch of %d bytes for each of %d lanes: a wave has 32 or 64 lanes, and the size cannot be negative", laneBytes, lanes)
 	}

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -130,7 +131,7 @@ func (q *SDMA) TrySubmit(c Copy) (started bool, err error) {
 	case c.Dst < c.Src+c.Size && c.Src < c.Dst+c.Size:
 		return false, errors.New("the source and the destination of a copy overlap")
 	}
-	if err := q.Err(); err != nil {
+	if err := cmp.Or(q.Err(), checkSignals(c.Done), checkSignals(c.After...)); err != nil {
 		return false, err
 	}
 	return q.push(c), nil
@@ -138,6 +139,9 @@ func (q *SDMA) TrySubmit(c Copy) (started bool, err error) {
 
 // Submit starts a copy, waiting while the ring is full.
 func (q *SDMA) Submit(ctx context.Context, c Copy) error {
+	if q.isNil() {
+		return errNilQueue
+	}
 	return q.signals.Wait(ctx, func() (bool, error) { return q.TrySubmit(c) })
 }
 
@@ -174,11 +178,17 @@ func (q *SDMA) push(c Copy) bool {
 
 // Wait waits until the signal is 0, or the queue fails.
 func (q *SDMA) Wait(ctx context.Context, s *signal.Signal) error {
+	if q.isNil() {
+		return errNilQueue
+	}
 	return q.waitForSignal(ctx, q.Err, s)
 }
 
 // Err returns the fault that has stopped the queue's GPU for good, or nil.
 func (q *SDMA) Err() error {
+	if q.isNil() {
+		return errNilQueue
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.stateErr()
@@ -186,6 +196,9 @@ func (q *SDMA) Err() error {
 
 // Close destroys the queue, dropping its pending work, and frees its memory.
 func (q *SDMA) Close() error {
+	if q.isNil() {
+		return errNilQueue
+	}
 	q.markClosed()
 	return q.destroy(nil, nil)
 }

@@ -57,6 +57,9 @@ var errStopped = fmt.Errorf("signal pool: %w", kfd.ErrClosed)
 //
 // If it returns the context's error, the condition has never held.
 func (p *Pool) Wait(ctx context.Context, check Condition) error {
+	if p.isNil() {
+		return errNilPool
+	}
 	p.waits.callers.Add(1)
 	defer p.waits.callers.Add(-1)
 	if p.waits.stopped.Load() {
@@ -85,6 +88,9 @@ func (p *Pool) Wait(ctx context.Context, check Condition) error {
 // Watch checks the condition in the background, until it holds or fails or stop
 // is called.
 func (p *Pool) Watch(check Condition) (stop func()) {
+	if p.isNil() {
+		return func() {}
+	}
 	w := p.add(check)
 	return func() { p.remove(w) }
 }
@@ -92,6 +98,9 @@ func (p *Pool) Watch(check Condition) (stop func()) {
 // Wake has all conditions checked soon. Call it after the host has changed
 // something that one of them reads. It never waits for the driver.
 func (p *Pool) Wake() {
+	if p.isNil() {
+		return
+	}
 	w := &p.waits
 	w.woken.Store(true)
 	w.endPause()
@@ -243,6 +252,9 @@ func (p *Pool) checkAll() bool {
 // Stop ends every wait, present and future, and leaves the signals mapped for a
 // queue that could not be destroyed. The process frees them.
 func (p *Pool) Stop() {
+	if p.isNil() {
+		return
+	}
 	p.holders.Lock()
 	p.stopped = true
 	p.holders.Unlock()
@@ -259,16 +271,4 @@ func (p *Pool) Stop() {
 	for ws.callers.Load() > 0 {
 		time.Sleep(spinTime)
 	}
-}
-
-// Hold keeps [Pool.Stop], and so the Close of a runtime, waiting until release is
-// called. A goroutine that the pool's owner does not know can thus touch memory of
-// the process for a moment, in which it must not wait. A stopped pool gives no hold.
-func (p *Pool) Hold() (release func(), ok bool) {
-	p.holders.RLock()
-	if p.stopped {
-		p.holders.RUnlock()
-		return nil, false
-	}
-	return p.holders.RUnlock, true
 }

@@ -50,7 +50,7 @@ var handlers = map[string][]byte{
 // installed and the error matches [errors.ErrUnsupported]. Kernels still run.
 // [kfd.GPU.BlindSpots] lists what goes unreported even with the handler.
 func Install(g *kfd.GPU) error {
-	if g == nil || g.Process() == nil {
+	if g.Process() == nil {
 		return errors.New("the GPU is nil or was not made by Process.Acquire")
 	}
 	info := g.Info()

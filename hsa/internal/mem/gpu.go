@@ -93,6 +93,10 @@ func (g *GPU) Get(w Waiter, r Request) (*Block, error) {
 	return block, nil
 }
 
+// CountMapping takes from the process's budget of mappings, as [GPU.Raw] does, for
+// memory that a layer below allocates itself.
+func CountMapping() error { return mappings.spend() }
+
 // Raw allocates memory that no pool keeps, for a queue. The caller frees it, and
 // calls Raw within [System.Retry].
 func (g *GPU) Raw(size int, kind kfd.MemoryKind) (*kfd.Memory, error) {

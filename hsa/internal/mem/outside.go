@@ -44,7 +44,7 @@ func Imported(file *os.File) Source {
 // Exportable is the source of new device memory that can become a dma-buf.
 func Exportable(size int) Source {
 	alloc := func(g *kfd.GPU) (*kfd.Memory, error) {
-		if err := g.Process().CanExport(); err != nil {
+		if err := g.Process().CheckExport(); err != nil {
 			return nil, fmt.Errorf("allocate an exportable buffer: %w", err)
 		}
 		return g.Alloc(size, kfd.Device)

@@ -73,7 +73,7 @@ func (w *worker) pin() {
 func (w *worker) passOn() {
 	d := pick(w.random, w.devices)
 	c := on(d, "AllocExportable(%v)", d)
-	if d.KFD().Process().CanExport() != nil {
+	if d.KFD().Process().CheckExport() != nil {
 		c.want = errors.ErrUnsupported
 	}
 	var exported *hsa.Buffer[uint32]

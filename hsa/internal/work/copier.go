@@ -164,7 +164,7 @@ func (c *copier) shutDown() error {
 	c.closed = true
 	c.mu.Unlock()
 	err := c.sdma.Close()
-	if !c.sdma.Destroyed() {
+	if !c.sdma.KFD().Destroyed() {
 		return err
 	}
 	c.destroyed.Store(true)

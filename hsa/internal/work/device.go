@@ -47,6 +47,7 @@ type Device struct {
 	heap    lazy[mem.View] // the state of device malloc
 
 	peers       peers
+	calls       pendingCalls
 	unsignalled atomic.Int64 // its gates that wait for a host event
 
 	mu        sync.Mutex // guards printouts

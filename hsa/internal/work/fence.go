@@ -8,6 +8,7 @@ import (
 
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/lifetime"
 )
 
 // hardware is a queue of either kind.
@@ -113,7 +114,7 @@ func (f *fence) hold() bool {
 func (f *fence) release() {
 	refs := f.refs.Add(-1)
 	if refs == 0 {
-		f.signal.Free()
+		lifetime.RecycleSignal(f.signal)
 	}
 }
 

@@ -116,8 +116,9 @@ func (s *Stream) Call(f func()) error {
 	s.lastCall = over
 	system := s.dev.system
 	system.gatekeeper.calls.Add(1)
+	s.dev.calls.begin()
 	system.gatekeeper.callers.Go(func() {
-		defer system.endCall()
+		defer s.dev.endCall()
 		defer close(over)
 		if previous != nil {
 			<-previous // so that a stream has one waiter, however many calls
@@ -130,13 +131,6 @@ func (s *Stream) Call(f func()) error {
 		f()
 	})
 	return nil
-}
-
-func (s *System) endCall() {
-	s.gatekeeper.calls.Add(-1)
-	if s.state.Load() == draining {
-		s.dropUnsignalled() // which Close has put off, in case the function would signal
-	}
 }
 
 // awaitCalls keeps Close from unmapping memory under a function that still runs,

@@ -18,7 +18,7 @@ type OutsideEvent interface {
 	Lend() (sig *signal.Signal, release func(), err error)
 
 	// holdUp makes a stream wait. The lock is held, with room for a packet.
-	holdUp(*Stream, *ring)
+	holdUp(*Stream, *ring) error
 }
 
 // WaitOutside makes the work queued from now on wait for an event.
@@ -28,9 +28,8 @@ func (s *Stream) WaitOutside(e OutsideEvent) error {
 		return err
 	}
 	defer r.unlock()
-	e.holdUp(s, r)
 	s.epoch = 0
-	return nil
+	return e.holdUp(s, r)
 }
 
 // A HostEvent happens when the host says so. It takes a gate in each ring that
@@ -73,16 +72,17 @@ func (e *HostEvent) Sync(limit Limit) error {
 	return e.system.awaitHost(limit, hostWait{stage: "waiting for the host to signal an event"}, e.done)
 }
 
-func (e *HostEvent) holdUp(s *Stream, r *ring) {
+func (e *HostEvent) holdUp(s *Stream, r *ring) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.happened() {
-		return
+		return nil
 	}
 	g := s.shut(r)
 	g.waiter = s.dev
 	s.dev.unsignalled.Add(1)
 	e.gates = append(e.gates, g)
+	return nil
 }
 
 // Lend implements [OutsideEvent].

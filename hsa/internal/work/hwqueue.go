@@ -245,7 +245,7 @@ func (r *ring) destroy() error {
 		r.hostcalls.stop()
 	}
 	err := r.aql.Close()
-	if !r.aql.Destroyed() {
+	if !r.aql.KFD().Destroyed() {
 		return err
 	}
 	r.destroyed.Store(true)

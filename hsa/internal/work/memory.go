@@ -300,9 +300,10 @@ func (s *System) unpinned(a *mem.Allocation) (unused bool) {
 		busy = s.deviceOf(guest.GPU).busy(busy)
 	}
 	if len(busy) == 0 {
-		return true
+		taken := s.keepForCalls(a)
+		return !taken
 	}
-	s.chores.add(a.Place(), a.Put, busy...)
+	s.chores.add(a.Place(), func() { s.putAfterCalls(a) }, busy...)
 	return false
 }
 

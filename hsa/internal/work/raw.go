@@ -2,12 +2,14 @@ package work
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/gokfd/gokfd/hsa/aql"
 	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/lifetime"
 	"github.com/gokfd/gokfd/kfd"
 )
 
@@ -111,17 +113,24 @@ func (s *System) EventOf(sig *signal.Signal) OutsideEvent {
 	return &signalEvent{system: s, signal: sig}
 }
 
+func (e *signalEvent) freed() bool { return lifetime.SignalFreed(e.signal) }
+
 func (e *signalEvent) happened() bool {
-	if !e.seen.Load() && e.signal.Load() == 0 {
+	if !e.seen.Load() && e.signal.Load() == 0 && !e.freed() {
 		e.seen.Store(true)
 		e.system.epoch.Add(1)
 	}
 	return e.seen.Load()
 }
 
+var errSignalFreed = fmt.Errorf("the event's signal: %w", kfd.ErrClosed)
+
 func (e *signalEvent) Query() (happened bool, err error) {
-	if e.happened() {
+	switch {
+	case e.happened():
 		return true, nil
+	case e.freed():
+		return false, errSignalFreed
 	}
 	for _, d := range e.system.devices.all() {
 		if err := d.poll(); err != nil {
@@ -136,7 +145,7 @@ func (e *signalEvent) Sync(limit Limit) error {
 	hasProblem := func(d *Device) bool { return d.problem() != nil }
 	over := func() (bool, error) {
 		switch {
-		case e.happened():
+		case e.happened() || e.freed():
 			return true, nil
 		case !s.Running():
 			return false, ErrRuntimeClosed
@@ -153,15 +162,23 @@ func (e *signalEvent) Sync(limit Limit) error {
 	}
 }
 
-func (e *signalEvent) holdUp(s *Stream, r *ring) {
-	if !e.happened() {
-		s.waitOutside(r, e.signal)
+func (e *signalEvent) holdUp(s *Stream, r *ring) error {
+	switch {
+	case e.happened():
+		return nil
+	case e.freed():
+		return errSignalFreed
 	}
+	s.waitOutside(r, e.signal)
+	return nil
 }
 
 func (e *signalEvent) Lend() (sig *signal.Signal, release func(), err error) {
-	if e.happened() {
+	switch {
+	case e.happened():
 		return e.system.lendZero()
+	case e.freed():
+		return nil, nil, errSignalFreed
 	}
 	return e.signal, func() {}, nil
 }

@@ -63,17 +63,19 @@ type hostcallServer struct {
 }
 
 func (d *Device) serveHostcalls() (*hostcallServer, error) {
+	if err := mem.CountMapping(); err != nil { // that of the server's buffer
+		return nil, err
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	// The pending frees may wait for the very kernel that asks for memory.
 	patience := waiter{system: d.system, limit: Until(ctx), hasty: true, lasting: true}
 	writers := d.system.text.patient(ctx)
 	server, err := hostcall.Start(ctx, d.gpu, d.system.signals, hostcall.Config{
-		Stdout:      writers.Stdout,
-		Stderr:      writers.Stderr,
-		Malloc:      func(size uint64) uint64 { return d.memory.Malloc(patience, size) },
-		Free:        d.memory.FreeMalloc,
-		OnError:     func(err error) { d.hostcallFailed(err, writers.Stderr) },
-		AllocBuffer: func(size int) (*kfd.Memory, error) { return d.memory.Raw(size, kfd.Host) },
+		Stdout:  writers.Stdout,
+		Stderr:  writers.Stderr,
+		Malloc:  func(size uint64) uint64 { return d.memory.Malloc(patience, size) },
+		Free:    d.memory.FreeMalloc,
+		OnError: func(err error) { d.hostcallFailed(err, writers.Stderr) },
 	})
 	if err != nil {
 		cancel()
