@@ -104,7 +104,6 @@ type Queue struct {
 	writePointer *uint64
 	doorbell     *uint64
 	buffers      []*Memory // the end-of-pipe buffer and the context-save area
-	saveAreaSize int
 	warning      string
 	live         atomic.Bool // it is among the process's queues
 	onDestroy    func()      // may be nil
@@ -203,7 +202,6 @@ func (q *Queue) createCompute(c QueueConfig, args *ioctl.CreateQueueArgs) error 
 		err = call(g.p, ioctl.AMDKFD_IOC_CREATE_QUEUE, args)
 		if err == nil {
 			q.buffers = append(q.buffers, area)
-			q.saveAreaSize = l.context
 			break
 		}
 		if err := area.free(); err != nil {
@@ -256,15 +254,6 @@ func (q *Queue) Warning() string {
 		return ""
 	}
 	return q.warning
-}
-
-// SaveAreaSize returns the ctx_save_restore_size that the kernel accepted: the bytes
-// in which each XCC parks its waves when it is preempted. An SDMA queue has none.
-func (q *Queue) SaveAreaSize() int {
-	if q.isNil() {
-		return 0
-	}
-	return q.saveAreaSize
 }
 
 // DoorbellID returns the number of the queue's doorbell among the process's on

@@ -31,11 +31,11 @@ func probeVersion(r *rig) error {
 		return err
 	}
 	var v ioctl.GetVersionArgs
-	if err := ioctl.Call(r.spy, fd, ioctl.AMDKFD_IOC_GET_VERSION, &v); err != nil {
+	if err := ioctl.Call(r.driver, fd, ioctl.AMDKFD_IOC_GET_VERSION, &v); err != nil {
 		return err
 	}
 	r.notef("KFD %d.%d", v.MajorVersion, v.MinorVersion)
-	switch limit := r.spy.Capabilities().MaxMinor; {
+	switch limit := r.driver.Capabilities().MaxMinor; {
 	case v.MajorVersion == 0 && v.MinorVersion == 0:
 		return errors.New("the call succeeded and left version 0.0: the copy-out of its result is broken")
 	case v.MajorVersion != 1 || v.MinorVersion < oldestMinor:
@@ -86,7 +86,7 @@ func probeThreads(r *rig) error {
 			defer runtime.UnlockOSThread()
 			locked.Done()
 			locked.Wait() // now no two share a thread
-			errs[i] = ioctl.Call(r.spy, fd, ioctl.AMDKFD_IOC_GET_VERSION, new(ioctl.GetVersionArgs))
+			errs[i] = ioctl.Call(r.driver, fd, ioctl.AMDKFD_IOC_GET_VERSION, new(ioctl.GetVersionArgs))
 		})
 	}
 	done.Wait()
@@ -107,7 +107,7 @@ func probeThreads(r *rig) error {
 }
 
 func probeTopology(r *rig) error {
-	nodes, err := topology.Read(r.spy.Topology())
+	nodes, err := topology.Read(r.driver.Topology())
 	if err != nil {
 		return err
 	}
@@ -153,7 +153,7 @@ func probeRender(r *rig) error {
 	}
 	name := new([32]byte)
 	v := ioctl.DRMVersion{Name: pin(r, name), NameLen: uint64(len(name))}
-	if err := ioctl.Call(r.spy, fd, ioctl.DRM_IOCTL_VERSION, &v); err != nil {
+	if err := ioctl.Call(r.driver, fd, ioctl.DRM_IOCTL_VERSION, &v); err != nil {
 		return err
 	}
 	if got := string(name[:min(v.NameLen, uint64(len(name)))]); got != "amdgpu" {
@@ -177,7 +177,7 @@ func probeApertures(r *rig) error {
 		return err
 	}
 	var args ioctl.GetProcessAperturesNewArgs
-	if err := ioctl.Call(r.spy, fd, ioctl.AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, &args); err != nil {
+	if err := ioctl.Call(r.driver, fd, ioctl.AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, &args); err != nil {
 		return err
 	}
 	if args.NumOfNodes == 0 || args.NumOfNodes > mostGPUs {
@@ -185,7 +185,7 @@ func probeApertures(r *rig) error {
 	}
 	list := make([]ioctl.ProcessDeviceApertures, args.NumOfNodes)
 	args.KFDProcessDeviceAperturesPtr = pin(r, &list[0])
-	if err := ioctl.Call(r.spy, fd, ioctl.AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, &args); err != nil {
+	if err := ioctl.Call(r.driver, fd, ioctl.AMDKFD_IOC_GET_PROCESS_APERTURES_NEW, &args); err != nil {
 		return err
 	}
 	i := slices.IndexFunc(list, func(a ioctl.ProcessDeviceApertures) bool { return a.GPUID == gpu.GPUID })
@@ -213,7 +213,7 @@ func probeClock(r *rig) error {
 	for i := range ticks {
 		time.Sleep(time.Millisecond)
 		args := ioctl.GetClockCountersArgs{GPUID: gpu.GPUID}
-		if err := ioctl.Call(r.spy, fd, ioctl.AMDKFD_IOC_GET_CLOCK_COUNTERS, &args); err != nil {
+		if err := ioctl.Call(r.driver, fd, ioctl.AMDKFD_IOC_GET_CLOCK_COUNTERS, &args); err != nil {
 			return err
 		}
 		ticks[i] = args.GPUClockCounter
@@ -231,10 +231,10 @@ func probeMemoryEvent(r *rig) error {
 	}
 	r.port.Unguard()
 	event := ioctl.CreateEventArgs{EventType: ioctl.KFD_IOC_EVENT_MEMORY}
-	if err := ioctl.Call(r.spy, fd, ioctl.AMDKFD_IOC_CREATE_EVENT, &event); err != nil {
+	if err := ioctl.Call(r.driver, fd, ioctl.AMDKFD_IOC_CREATE_EVENT, &event); err != nil {
 		return err
 	}
-	return ioctl.Call(r.spy, fd, ioctl.AMDKFD_IOC_DESTROY_EVENT, &ioctl.DestroyEventArgs{EventID: event.EventID})
+	return ioctl.Call(r.driver, fd, ioctl.AMDKFD_IOC_DESTROY_EVENT, &ioctl.DestroyEventArgs{EventID: event.EventID})
 }
 
 func probeEventMmap(r *rig) error {
@@ -246,18 +246,18 @@ func probeEventMmap(r *rig) error {
 	r.port.Unguard()
 	// The kernel makes its own page for the first event that brings none.
 	event := ioctl.CreateEventArgs{EventType: ioctl.KFD_IOC_EVENT_SIGNAL}
-	if err := ioctl.Call(r.spy, fd, ioctl.AMDKFD_IOC_CREATE_EVENT, &event); err != nil {
+	if err := ioctl.Call(r.driver, fd, ioctl.AMDKFD_IOC_CREATE_EVENT, &event); err != nil {
 		return err
 	}
 	r.later(func() error {
-		return ioctl.Call(r.spy, fd, ioctl.AMDKFD_IOC_DESTROY_EVENT, &ioctl.DestroyEventArgs{EventID: event.EventID})
+		return ioctl.Call(r.driver, fd, ioctl.AMDKFD_IOC_DESTROY_EVENT, &ioctl.DestroyEventArgs{EventID: event.EventID})
 	})
-	addr, err := r.spy.Reserve(size)
+	addr, err := r.driver.Reserve(size)
 	if err != nil {
 		return err
 	}
-	r.later(func() error { return r.spy.Munmap(addr, size) })
-	if err := r.spy.Mmap(addr, size, fd, eventsOffset); err != nil {
+	r.later(func() error { return r.driver.Munmap(addr, size) })
+	if err := r.driver.Mmap(addr, size, fd, eventsOffset); err != nil {
 		return fmt.Errorf("mmap the event page: %w", err)
 	}
 	return nil

@@ -26,20 +26,15 @@ func (d noDoorbells) Mmap(addr, size uintptr, fd int, offset uint64) error {
 }
 
 func probeQueue(r *rig) error {
-	if err := r.acquireOn(noDoorbells{r.spy}); err != nil {
+	if err := r.acquireOn(noDoorbells{r.driver}); err != nil {
 		return err
 	}
 	_, err := r.newQueue()
-	if err != nil && !errors.Is(err, errNoDoorbells) && !errors.Is(err, queue.ErrStalled) {
-		return err
+	_, refused := errors.AsType[*ioctl.Error](err) // as DESTROY_QUEUE may be, after the stop
+	if !refused && (errors.Is(err, errNoDoorbells) || errors.Is(err, queue.ErrStalled)) {
+		return nil
 	}
-	// The queue has been destroyed, and its error is among those just passed over.
-	if c := r.spy.last(func(c *call) bool { return c.name == "DESTROY_QUEUE" && c.failed() }); c != nil {
-		return &ioctl.Error{Request: ioctl.AMDKFD_IOC_DESTROY_QUEUE, Err: c.err}
-	}
-	a := lastArgs[ioctl.CreateQueueArgs](r.spy, ioctl.AMDKFD_IOC_CREATE_QUEUE)
-	r.notef("context-save size %#x", a.CtxSaveRestoreSize)
-	return nil
+	return err
 }
 
 func probeDoorbell(r *rig) error {

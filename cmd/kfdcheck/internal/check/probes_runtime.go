@@ -11,11 +11,11 @@ import (
 // application does.
 func probeRuntime(r *rig) error {
 	const n = 1000
-	gpu, err := r.target.pickGPU(r.spy)
+	gpu, err := r.target.pickGPU(r.driver)
 	if err != nil {
 		return err
 	}
-	rt, err := hsa.Open(hsa.WithDriver(r.spy), hsa.WithStallTimeout(r.queueConfig().StartTimeout))
+	rt, err := hsa.Open(hsa.WithDriver(r.driver), hsa.WithStallTimeout(r.queueConfig().StartTimeout))
 	if err != nil {
 		return err
 	}

@@ -23,10 +23,10 @@ func (d pinning) Capabilities() ioctl.Capabilities {
 // probeUserptr tries what ROCm does with host memory by default, and gokfd only to pin it.
 func probeUserptr(r *rig) error {
 	const size = 64 << 10 // whole pages of any size
-	if r.spy.Capabilities().NoUserPointers && !r.target.Harmful {
+	if r.driver.Capabilities().NoUserPointers && !r.target.Harmful {
 		return skip("unsafe on this driver, so it runs only with -harmful")
 	}
-	if err := r.acquireOn(pinning{r.spy}); err != nil {
+	if err := r.acquireOn(pinning{r.driver}); err != nil {
 		return err
 	}
 	b, err := r.newBench()

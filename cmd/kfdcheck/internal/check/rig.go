@@ -49,19 +49,19 @@ func (r *rig) tidy() error {
 
 // open opens a device node for the length of the probe.
 func (r *rig) open(path string) (int, error) {
-	fd, err := r.spy.Open(path)
+	fd, err := r.driver.Open(path)
 	for errors.Is(err, syscall.EINTR) {
-		fd, err = r.spy.Open(path)
+		fd, err = r.driver.Open(path)
 	}
 	if err != nil {
-		return -1, topology.ExplainOpen(r.spy, path, err)
+		return -1, topology.ExplainOpen(r.driver, path, err)
 	}
-	r.later(func() error { return r.spy.CloseFD(fd) })
+	r.later(func() error { return r.driver.CloseFD(fd) })
 	return fd, nil
 }
 
 func (r *rig) node() (*topology.GPU, error) {
-	c, err := r.target.pickGPU(r.spy)
+	c, err := r.target.pickGPU(r.driver)
 	return c.GPU, err
 }
 
@@ -76,7 +76,7 @@ func (d polling) Capabilities() ioctl.Capabilities {
 }
 
 // acquire connects to KFD and takes the GPU's address space.
-func (r *rig) acquire() error { return r.acquireOn(r.spy) }
+func (r *rig) acquire() error { return r.acquireOn(r.driver) }
 
 func (r *rig) acquireOn(d ioctl.Driver) error {
 	node, err := r.node()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/gokfd/gokfd/internal/freebsd"
 	"github.com/gokfd/gokfd/internal/recorder"
+	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/sim"
 )
 
@@ -46,7 +47,8 @@ func Work() {
 // A worker runs probes on one driver.
 type worker struct {
 	target    Target
-	spy       *spy
+	driver    ioctl.Driver     // for the probes
+	calls     *callLog         // of that driver
 	simulated *sim.Driver      // nil on a real driver
 	port      *freebsd.Backend // nil on Linux
 	seen      int              // violations already reported
@@ -74,7 +76,8 @@ func newWorker(t Target) (*worker, error) {
 	if err := os.Unsetenv(recorder.Env); err != nil {
 		return nil, err
 	}
-	return &worker{target: t, spy: &spy{Driver: d}, simulated: simulated, port: freebsd.Of(d)}, nil
+	calls := &callLog{Driver: d}
+	return &worker{target: t, driver: calls, calls: calls, simulated: simulated, port: freebsd.Of(d)}, nil
 }
 
 // serve reads the names of probes and writes their results, until the input
@@ -130,7 +133,7 @@ func (w *worker) run(ctx context.Context, p *probe) (res Result, tidied chan str
 	defer cancel()
 	hung := make(chan struct{})
 	context.AfterFunc(ctx, func() { time.AfterFunc(hangGrace, func() { close(hung) }) })
-	w.spy.reset()
+	w.calls.reset()
 	r := &rig{worker: w, ctx: ctx}
 	done, tidied := make(chan Result, 1), make(chan struct{})
 	start := time.Now()
@@ -204,13 +207,13 @@ func (w *worker) newViolations() (list []string) {
 	return list
 }
 
-// fail explains err from what the spy saw.
+// fail explains err from the calls that were made.
 func (w *worker) fail(p *probe, err error) Result {
 	f := &Failure{Error: err.Error(), Expected: p.expect, Look: slices.Clone(p.look), Hint: kernelLogHint}
 	if errors.Is(err, context.DeadlineExceeded) {
 		f.Error = fmt.Sprintf("%s after %v: %v", timedOut, w.target.Limit, err)
 	}
-	c := w.spy.culprit(err, p.call)
+	c := w.calls.culprit(err, p.call)
 	if c != nil {
 		f.Call = c.describe()
 		if look := servedBy[c.name]; look != nil && c.name != p.call {

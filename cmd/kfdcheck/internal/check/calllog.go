@@ -8,7 +8,6 @@ import (
 	"syscall"
 	"unsafe"
 
-	"github.com/gokfd/gokfd/internal/rawmem"
 	"github.com/gokfd/gokfd/internal/recorder"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/trace"
@@ -22,79 +21,79 @@ const (
 	mmapDoorbell = "mmap kfd"
 )
 
-// A spy is a Driver that remembers the last call of each name, so that a
-// failure can be explained in whichever layer it surfaces.
-type spy struct {
+// A callLog is a Driver that remembers the last call of each name, so that the
+// report of a failure can show the call behind it. No probe's verdict depends on it.
+type callLog struct {
 	ioctl.Driver
 
 	mu    sync.Mutex // guards calls and what they point to
 	calls []*call    // oldest first
 }
 
-// A call is one that the spy saw.
+// A call is one that a callLog holds.
 type call struct {
 	name string
 	trace.Record
 	err error
 }
 
-func (s *spy) reset() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.calls = nil
+func (l *callLog) reset() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.calls = nil
 }
 
 // watch runs f as the call name. arg is the ioctl's argument, if it is one.
-func (s *spy) watch(name string, r trace.Record, arg []byte, f func() error) error {
+func (l *callLog) watch(name string, r trace.Record, arg []byte, f func() error) error {
 	c := &call{name: name, Record: r}
 	c.In, c.Unfinished = slices.Clone(arg), true
-	s.mu.Lock()
+	l.mu.Lock()
 	// Tidying up after a failure may repeat the call, and must not hide it.
-	s.calls = slices.DeleteFunc(s.calls, func(old *call) bool { return old.name == name && !old.Unfinished && !old.failed() })
-	s.calls = append(s.calls, c)
-	s.mu.Unlock()
+	l.calls = slices.DeleteFunc(l.calls, func(old *call) bool { return old.name == name && !old.Unfinished && !old.failed() })
+	l.calls = append(l.calls, c)
+	l.mu.Unlock()
 	err := f()
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	c.Out, c.err, c.Errno, c.Unfinished = slices.Clone(arg), err, recorder.ErrnoName(err), false
 	return err
 }
 
-func (s *spy) Open(path string) (fd int, err error) {
+func (l *callLog) Open(path string) (fd int, err error) {
 	name := openRender
 	if path == ioctl.KFDPath {
 		name = openKFD
 	}
-	err = s.watch(name, trace.Record{Call: trace.Open, Path: path}, nil, func() error {
-		fd, err = s.Driver.Open(path)
+	err = l.watch(name, trace.Record{Call: trace.Open, Path: path}, nil, func() error {
+		fd, err = l.Driver.Open(path)
 		return err
 	})
 	return fd, err
 }
 
-func (s *spy) Mmap(addr, size uintptr, fd int, offset uint64) error {
+func (l *callLog) Mmap(addr, size uintptr, fd int, offset uint64) error {
 	name := mmapBuffer
 	if onKFD(offset) {
 		name = mmapDoorbell
 	}
 	r := trace.Record{Call: trace.Mmap, FD: fd, Addr: uint64(addr), Size: uint64(size), Offset: offset}
-	return s.watch(name, r, nil, func() error { return s.Driver.Mmap(addr, size, fd, offset) })
+	return l.watch(name, r, nil, func() error { return l.Driver.Mmap(addr, size, fd, offset) })
 }
 
 // onKFD reports whether an mmap offset is that of the doorbells or the event
 // page. KFD marks them in the top bits, which no buffer's offset reaches.
 func onKFD(offset uint64) bool { return offset>>62 != 0 }
 
-func (s *spy) Ioctl(fd int, req ioctl.Request, arg unsafe.Pointer) error {
+func (l *callLog) Ioctl(fd int, req ioctl.Request, arg unsafe.Pointer) error {
 	r := trace.Record{Call: trace.Ioctl, FD: fd, Request: req}
-	return s.watch(req.String(), r, unsafe.Slice((*byte)(arg), req.Size()), func() error { return s.Driver.Ioctl(fd, req, arg) })
+	return l.watch(req.String(), r, unsafe.Slice((*byte)(arg), req.Size()), func() error { return l.Driver.Ioctl(fd, req, arg) })
 }
 
 // last returns a copy of the newest call that matches, or nil.
-func (s *spy) last(match func(*call) bool) *call {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, c := range slices.Backward(s.calls) {
+func (l *callLog) last(match func(*call) bool) *call {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, c := range slices.Backward(l.calls) {
 		if match(c) {
 			return new(*c)
 		}
@@ -102,17 +101,9 @@ func (s *spy) last(match func(*call) bool) *call {
 	return nil
 }
 
-// lastArgs returns the argument of the newest call of req, as the kernel left it.
-func lastArgs[T any](s *spy, req ioctl.Request) (args T) {
-	if c := s.last(func(c *call) bool { return c.name == req.String() }); c != nil {
-		copy(rawmem.Bytes(unsafe.Slice(&args, 1)), c.Out)
-	}
-	return args
-}
-
 // culprit returns the call behind err: one that hangs, one that failed with
 // it, or else the last with the given name. It may be nil.
-func (s *spy) culprit(err error, name string) *call {
+func (l *callLog) culprit(err error, name string) *call {
 	for _, match := range []func(*call) bool{
 		func(c *call) bool { return c.Unfinished && errors.Is(err, errHung) },
 		func(c *call) bool {
@@ -121,7 +112,7 @@ func (s *spy) culprit(err error, name string) *call {
 		},
 		func(c *call) bool { return c.name == name && !c.Unfinished },
 	} {
-		if c := s.last(match); c != nil {
+		if c := l.last(match); c != nil {
 			return c
 		}
 	}
