@@ -1,6 +1,6 @@
 // Raw dispatches one kernel without package hsa, using only kfd, hsa/queue,
 // hsa/signal, hsa/aql and loader. It is where to start if you are porting a
-// runtime of your own.
+// runtime of your own. aql.go has the usual kind of queue, and pm4.go the other.
 //
 // To stay short it keeps everything, even the code, in host memory that the GPU
 // maps. That works on every GPU, and is slow on one with memory of its own.
@@ -11,6 +11,7 @@ import (
 	_ "embed"
 	"encoding/binary"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"math"
@@ -18,8 +19,6 @@ import (
 	"slices"
 
 	"github.com/gokfd/gokfd/examples/internal/example"
-	"github.com/gokfd/gokfd/hsa/aql"
-	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/hsa/signal"
 	"github.com/gokfd/gokfd/kfd"
 	"github.com/gokfd/gokfd/kfd/ioctl"
@@ -41,12 +40,26 @@ const (
 
 var le = binary.LittleEndian
 
-func main() {
-	os.Exit(example.Main("raw", "Dispatches one kernel with only gokfd's low-level packages.", "gfx1100",
-		run, os.Args[1:], os.Stdout, os.Stderr))
+// A job is a launch, with all that it needs in memory that the GPU maps.
+type job struct {
+	kernel  *loader.Kernel
+	image   uint64 // the address of the kernel's code object
+	kernarg uint64 // that of its arguments
 }
 
-func run(ctx context.Context, driver ioctl.Driver, stdout io.Writer) (summary string, err error) {
+type options struct{ pm4 bool }
+
+func (o *options) declare(flags *flag.FlagSet) {
+	flags.BoolVar(&o.pm4, "pm4", false, "dispatch through a PM4 queue, not an AQL queue")
+}
+
+func main() {
+	o := new(options)
+	os.Exit(example.Main("raw", "Dispatches one kernel with only gokfd's low-level packages.", "gfx1100",
+		o.run, os.Args[1:], os.Stdout, os.Stderr, o.declare))
+}
+
+func (o *options) run(ctx context.Context, driver ioctl.Driver, stdout io.Writer) (summary string, err error) {
 	// 1. Connect to the driver, and take the address space of a GPU.
 	process, err := kfd.Open(driver)
 	if err != nil {
@@ -61,36 +74,13 @@ func run(ctx context.Context, driver ioctl.Driver, stdout io.Writer) (summary st
 	}
 	fmt.Fprintf(stdout, "GPU: %v\n", node)
 
-	// 2. Make a queue, and a signal for its packets to count down. The queue must close first.
-	signals := signal.NewPool(gpu)
-	defer func() { err = errors.Join(err, signals.Close()) }()
-	q, err := queue.NewAQL(ctx, gpu, signals, queue.Config{})
+	// 2. Load the code.
+	kernel, image, err := load(gpu, "saxpy")
 	if err != nil {
-		return "", err
-	}
-	defer func() { err = errors.Join(err, q.Close()) }()
-	done, err := signals.New(1)
-	if err != nil {
-		return "", err
-	}
-	submit := func(p aql.Packet) error {
-		done.Store(1)
-		if err := q.Submit(ctx, p); err != nil {
-			return err
-		}
-		return q.Wait(ctx, done)
-	}
-
-	// 3. Load the code. No fence reaches the instruction cache, so it takes a packet of its own.
-	kernel, descriptor, err := load(gpu, "saxpy")
-	if err != nil {
-		return "", err
-	}
-	if err := submit(q.InvalidateCode(done)); err != nil {
 		return "", err
 	}
 
-	// 4. Put the data where the GPU can reach it, which the Go heap is not: y, and then x.
+	// 3. Put the data where the GPU can reach it, which the Go heap is not: y, and then x.
 	data, err := gpu.Alloc(2*4*n, kfd.Host)
 	if err != nil {
 		return "", err
@@ -99,7 +89,7 @@ func run(ctx context.Context, driver ioctl.Driver, stdout io.Writer) (summary st
 		le.PutUint32(data.Bytes()[4*i:], math.Float32bits(float32(i)))
 	}
 
-	// 5. Write the arguments at the offsets that the compiler chose. After them
+	// 4. Write the arguments at the offsets that the compiler chose. After them
 	// come hidden ones, from which the kernel reads blockDim and gridDim.
 	kernarg, err := gpu.Alloc(int(kernel.KernargSize), kfd.Host)
 	if err != nil {
@@ -114,19 +104,14 @@ func run(ctx context.Context, driver ioctl.Driver, stdout io.Writer) (summary st
 		BlockCount: [3]uint32{groups, 1, 1}, GroupSize: [3]uint16{workgroup, 1, 1}, GridDims: 1,
 	})
 
-	// 6. Dispatch. System-scope fences let the kernel see the host's writes, and the host see the kernel's.
-	err = submit(aql.Dispatch{
-		Header:             aql.SystemFence,
-		Dimensions:         1,
-		Workgroup:          [3]uint16{workgroup, 1, 1},
-		Grid:               [3]uint32{groups * workgroup, 1, 1}, // work-items, not workgroups
-		PrivateSegmentSize: kernel.Descriptor.PrivateSegmentSize,
-		GroupSegmentSize:   kernel.Descriptor.GroupSegmentSize,
-		KernelObject:       descriptor,
-		Kernarg:            kernarg.Addr(),
-		Signal:             done.Handle(),
-	}.Packet())
-	if err != nil {
+	// 5. Dispatch, and wait for a signal.
+	signals := signal.NewPool(gpu)
+	defer func() { err = errors.Join(err, signals.Close()) }()
+	dispatch := dispatchAQL
+	if o.pm4 {
+		dispatch = dispatchPM4
+	}
+	if err := dispatch(ctx, gpu, signals, job{kernel: kernel, image: image, kernarg: kernarg.Addr()}); err != nil {
 		return "", err
 	}
 
@@ -140,7 +125,7 @@ func run(ctx context.Context, driver ioctl.Driver, stdout io.Writer) (summary st
 }
 
 // load places the bundle's code for the GPU in memory, and returns a kernel and
-// the address of its descriptor.
+// the address of its image.
 func load(gpu *kfd.GPU, name string) (*loader.Kernel, uint64, error) {
 	// The bundle runs with XNACK and SRAM ECC on or off, so only the processor matters.
 	objects, err := loader.Select(bundle, loader.Target{Processor: gpu.Info().CodeTarget().String()})
@@ -156,5 +141,5 @@ func load(gpu *kfd.GPU, name string) (*loader.Kernel, uint64, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	return kernel, image.Addr() + kernel.DescriptorOffset, object.WriteImage(image.Bytes(), image.Addr())
+	return kernel, image.Addr(), object.WriteImage(image.Bytes(), image.Addr())
 }

@@ -88,7 +88,7 @@ func objection(pkg, dep string) string {
 		return "the simulator shares only the ABI with the stack"
 	case strings.HasPrefix(pkg, "cmd/") && pkg != "cmd/vecadd" && strings.Contains(dep, "purego"):
 		return "purego makes a binary dynamic"
-	case (pkg == "examples/raw" || pkg == "examples/pm4") && own == "hsa":
+	case pkg == "examples/raw" && own == "hsa":
 		return "it shows that the low-level packages are enough"
 	}
 	return ""
