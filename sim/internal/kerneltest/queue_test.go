@@ -99,6 +99,7 @@ func checkMachine(t *testing.T, k *kernel, hardware *profile.Machine) {
 			c.checkQueue(kind, 1<<20, false)
 			c.checkQueue(kind, page, !mutated[shape])
 		}
+		c.checkQueue(kfd.PM4, page, false)
 		mutated[shape] = true
 	}
 	if judged == 0 {
@@ -177,7 +178,7 @@ func (c *checker) checkQueue(kind kfd.QueueType, ringSize uint64, mutate bool) {
 		t.Errorf("%v: the kernel refuses our %v queue: %+v\nit wants %+v", node, kind, args, v)
 	}
 	// Kernels before 2026 demand the exact size, where this one takes a larger.
-	if kind == kfd.AQL && uint64(args.CtxSaveRestoreSize) != v.cwsrSize {
+	if kind != kfd.SDMA && uint64(args.CtxSaveRestoreSize) != v.cwsrSize {
 		t.Errorf("%v: our save area is %#x bytes, the kernel's %#x", node, args.CtxSaveRestoreSize, v.cwsrSize)
 	}
 	if mutate {
