@@ -23,7 +23,10 @@ type Local int
 func (k *Kernel) checkArg(i int, arg any) error {
 	p := &k.work.Args.Params[i]
 	if _, isLocal := arg.(Local); isLocal || p.Local {
-		return checkLocal(arg, p)
+		if err := checkLocalType(reflect.TypeOf(arg), p); err != nil {
+			return err
+		}
+		return checkLocalSize(kernarg.LocalSize(arg))
 	}
 	if raw, ok := arg.([]byte); ok && !p.Buffer {
 		if len(raw) != int(p.Size) {
@@ -44,21 +47,33 @@ func (k *Kernel) checkArg(i int, arg any) error {
 	if t.Kind() != reflect.Pointer {
 		return nil
 	}
-	view := kernarg.ViewOf(arg)
-	if view == nil || view.Alloc == nil {
-		return errNilBuffer
-	}
-	return k.dev.checkBufferArg(view.Alloc)
+	return k.dev.checkBufferArg(kernarg.ViewOf(arg))
 }
 
-func checkLocal(arg any, p *kernarg.Param) error {
-	size, isLocal := arg.(Local)
+// checkField is checkArg for a field of a struct, whose type is known to suit.
+func (k *Kernel) checkField(i int, args *kernarg.Values) error {
+	if k.work.Args.Params[i].Local {
+		return checkLocalSize(args.LocalSize(i))
+	}
+	view := args.View(i)
+	if view == nil {
+		return nil
+	}
+	return k.dev.checkBufferArg(view)
+}
+
+func checkLocalType(t reflect.Type, p *kernarg.Param) error {
 	switch {
-	case !isLocal:
-		return invalid("the kernel takes a __local pointer, not %v; pass hsa.Local(bytes)", reflect.TypeOf(arg))
+	case t != reflect.TypeFor[Local]():
+		return invalid("the kernel takes a __local pointer, not %v; pass hsa.Local(bytes)", t)
 	case !p.Local:
 		return invalid("the kernel takes no __local pointer here, so not hsa.Local; for HIP's extern __shared__, use Grid.WithLDS")
-	case uint64(size) > math.MaxUint32:
+	}
+	return nil
+}
+
+func checkLocalSize(size uint64) error {
+	if size > math.MaxUint32 {
 		return invalid("%d bytes for a __local pointer are negative or far beyond the device's limit", int(size))
 	}
 	return nil
@@ -66,19 +81,20 @@ func checkLocal(arg any, p *kernarg.Param) error {
 
 // checkPacked checks a block that holds all the kernel's arguments.
 func (k *Kernel) checkPacked(block []byte) error {
-	info := k.work.Info
-	least := int(info.ExplicitSize)
-	padded := (least + int(info.KernargAlign) - 1) &^ (int(info.KernargAlign) - 1)
 	switch {
 	case k.work.Args.HasLocals():
 		return invalid("launch %v: the kernel takes __local pointers, which a packed block cannot hold; pass its arguments one by one", k)
-	case len(block) < least || len(block) > padded:
-		return invalid("launch %v: the kernel's arguments take %s, and the packed block has %d; Kernel.Info gives their offsets", k, plural.Of(least, "byte"), len(block))
+	case !k.work.Args.FitsPacked(len(block)):
+		return invalid("launch %v: the kernel's arguments take %s, and the packed block has %d; Kernel.Info gives their offsets", k, plural.Of(k.work.Info.ExplicitSize, "byte"), len(block))
 	}
 	return nil
 }
 
-func (d *Device) checkBufferArg(a *mem.Allocation) error {
+func (d *Device) checkBufferArg(view *mem.View) error {
+	if view == nil || view.Alloc == nil {
+		return errNilBuffer
+	}
+	a := view.Alloc
 	switch {
 	case a.Freed():
 		return work.ErrBufferFreed

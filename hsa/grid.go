@@ -32,7 +32,7 @@ func Cover(n, size int) Grid {
 		return Cover3D([3]int{n, 1, 1}, [3]int{size, 1, 1})
 	}
 	groups := uint32(n-1)/uint32(size) + 1
-	return Grid{shape: kernarg.Grid{Groups: kernarg.Count{X: groups, Y: 1, Z: 1}, Size: kernarg.Size{X: uint16(size), Y: 1, Z: 1}}}
+	return Grid{shape: kernarg.Grid{Groups: kernarg.Count{X: groups, Y: 1, Z: 1}, Size: kernarg.SizeOf(size, 1, 1)}}
 }
 
 // Cover3D is [Cover] in x, y and z. Unused dimensions are 1.
@@ -72,7 +72,7 @@ func Groups(count, size [3]int) Grid {
 	}
 	return Grid{shape: kernarg.Grid{
 		Groups: kernarg.Count{X: uint32(count[0]), Y: uint32(count[1]), Z: uint32(count[2])},
-		Size:   kernarg.Size{X: uint16(size[0]), Y: uint16(size[1]), Z: uint16(size[2])},
+		Size:   kernarg.SizeOf(size[0], size[1], size[2]),
 	}}
 }
 
@@ -126,27 +126,27 @@ type gridLimits struct {
 
 // surelyAllow is the quick test of a grid that launches something. What fails it
 // may yet pass checkGrid.
-func (l *gridLimits) surelyAllow(g *kernarg.Grid) bool {
+func (l *gridLimits) surelyAllow(g kernarg.Grid) bool {
 	// With no items the subtraction wraps, and the test fails.
-	return g.GroupItems()-1 < l.anyItems && g.Groups.X > 0 && max(g.Groups.Y, g.Groups.Z) <= l.groupsYZ && g.LDS <= l.lds
+	return g.Size.Items()-1 < l.anyItems && g.Groups.X > 0 && max(g.Groups.Y, g.Groups.Z) <= l.groupsYZ && g.LDS <= l.lds
 }
 
 // checkGrid holds a grid against the limits of the kernel and its device.
 func (k *Kernel) checkGrid(grid Grid) error {
 	g, info := &grid.shape, k.work.Info
-	size := [3]uint32{uint32(g.Size.X), uint32(g.Size.Y), uint32(g.Size.Z)}
+	size := [3]uint32{g.Size.X(), g.Size.Y(), g.Size.Z()}
 	required := info.RequiredWorkgroupSize
 	groupsYZ := max(g.Groups.Y, g.Groups.Z)
 	switch {
 	case grid.problem() != "":
 		return invalid("launch %v: %s", k, grid.problem())
-	case g.GroupItems() == 0:
+	case g.Size.Items() == 0:
 		return invalid("launch %v: the grid is the zero Grid; make one with Cover, Cover3D or Groups", k)
 	case required[0] != 0 && size != required:
 		return invalid("launch %v: the workgroup is %v, and the kernel's reqd_work_group_size demands %v", k, size, required)
-	case g.GroupItems() > info.MaxWorkgroupSize:
+	case g.Size.Items() > info.MaxWorkgroupSize:
 		return invalid("launch %v: a workgroup of %d work-items exceeds the kernel's limit of %d; the device allows %d, so use a smaller workgroup, "+
-			"or give the kernel __launch_bounds__(%[2]d) in HIP and __attribute__((amdgpu_flat_work_group_size(1, %[2]d))) in OpenCL", k, g.GroupItems(), info.MaxWorkgroupSize, maxWorkgroup)
+			"or give the kernel __launch_bounds__(%[2]d) in HIP and __attribute__((amdgpu_flat_work_group_size(1, %[2]d))) in OpenCL", k, g.Size.Items(), info.MaxWorkgroupSize, maxWorkgroup)
 	case g.LDS > k.limits.lds:
 		return invalid("launch %v: %d bytes of dynamic LDS are not between 0 and %d, which is the device's limit of %d less the kernel's static %d",
 			k, g.LDS, k.limits.lds, k.dev.work.LDS(), info.Descriptor.GroupSegmentSize)

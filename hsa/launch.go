@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gokfd/gokfd/hsa/internal/kernarg"
 	"github.com/gokfd/gokfd/hsa/internal/work"
 )
 
@@ -18,9 +19,23 @@ import (
 //
 // In a steady state Launch allocates nothing and makes no system call.
 func (s *Stream) Launch(k *Kernel, g Grid, args ...any) error {
-	usual := s != nil && k != nil && k.dev == s.dev && len(args) == len(k.work.Args.Params)
-	if usual && g.rare == nil && k.limits.surelyAllow(&g.shape) {
-		launched := s.work.TryLaunch(&k.work, &g.shape, args)
+	values := kernarg.List(args)
+	return s.launch(k, g, &values)
+}
+
+// LaunchPacked is [Stream.Launch] with all the arguments in one block, as with
+// HIP_LAUNCH_PARAM_BUFFER_POINTER. Each lies at the offset that [Kernel.Info]
+// gives, which is where a C struct of them would have it, and padding may follow
+// the last. A pointer is an [Address]. Only the block's size is checked.
+func (s *Stream) LaunchPacked(k *Kernel, g Grid, block []byte) error {
+	values := kernarg.Packed(block)
+	return s.launch(k, g, &values)
+}
+
+func (s *Stream) launch(k *Kernel, g Grid, args *kernarg.Values) error {
+	usual := s != nil && k != nil && k.dev == s.dev && g.rare == nil
+	if usual && k.limits.surelyAllow(g.shape) {
+		launched := s.work.TryLaunch(&k.work, g.shape, args)
 		if launched {
 			return nil
 		}
@@ -29,7 +44,7 @@ func (s *Stream) Launch(k *Kernel, g Grid, args ...any) error {
 }
 
 // checkAndLaunch is the long way. A launch that its checks refuse has no effect.
-func (s *Stream) checkAndLaunch(k *Kernel, g Grid, args []any) error {
+func (s *Stream) checkAndLaunch(k *Kernel, g Grid, args *kernarg.Values) error {
 	if err := s.enter(); err != nil {
 		return err
 	}
@@ -40,56 +55,34 @@ func (s *Stream) checkAndLaunch(k *Kernel, g Grid, args []any) error {
 	return k.launchError(s.work.Launch(work.InPassing, &k.work, g.asRange(), args))
 }
 
-// LaunchPacked is [Stream.Launch] with all the arguments in one block, as with
-// HIP_LAUNCH_PARAM_BUFFER_POINTER. Each lies at the offset that [Kernel.Info]
-// gives, which is where a C struct of them would have it, and padding may follow
-// the last. A pointer is an [Address]. Only the block's size is checked.
-func (s *Stream) LaunchPacked(k *Kernel, g Grid, block []byte) error {
-	if err := s.enter(); err != nil {
-		return err
-	}
-	defer s.leave()
-	if err := s.dev.checkPackedLaunch(k, g, block); err != nil {
-		return err
-	}
-	return k.launchError(s.work.LaunchPacked(&k.work, g.asRange(), block))
-}
-
 var errNilKernel = invalid("the kernel is nil or was not made by Module.Kernel")
 
-// checkOwn checks that a kernel is loaded on the device, and can run.
-func (d *Device) checkOwn(k *Kernel) error {
+func (d *Device) checkLaunch(k *Kernel, g Grid, args *kernarg.Values) error {
+	list, isList := args.AsList()
 	switch {
 	case k.isNil():
 		return errNilKernel
 	case k.dev != d:
 		return invalid("launch %v: its module is loaded on %v, not on this %v; load the code on each device of each runtime", k, k.dev, d)
-	}
-	return k.refusal
-}
-
-func (d *Device) checkPackedLaunch(k *Kernel, g Grid, block []byte) error {
-	if err := d.checkOwn(k); err != nil {
-		return err
+	case k.refusal != nil:
+		return k.refusal
+	case isList && len(list) != len(k.work.Args.Params):
+		return k.countError(len(list))
 	}
 	if err := k.checkGrid(g); err != nil {
 		return err
 	}
-	return k.checkPacked(block)
-}
-
-func (d *Device) checkLaunch(k *Kernel, g Grid, args []any) error {
-	if err := d.checkOwn(k); err != nil {
-		return err
+	if block, isPacked := args.AsPacked(); isPacked {
+		return k.checkPacked(block)
 	}
-	if len(args) != len(k.work.Args.Params) {
-		return k.countError(len(args))
-	}
-	if err := k.checkGrid(g); err != nil {
-		return err
-	}
-	for i, arg := range args {
-		if err := k.checkArg(i, arg); err != nil {
+	for i := range k.work.Args.Params {
+		var err error
+		if isList {
+			err = k.checkArg(i, list[i])
+		} else {
+			err = k.checkField(i, args)
+		}
+		if err != nil {
 			return k.argError(i, err)
 		}
 	}

@@ -107,6 +107,9 @@ func TestLaunchAllocatesNothingAndCallsNoDriver(t *testing.T) {
 	r := rigWith(t, simtest.New(t, sim.Config{Null: true}, "gfx1100"))
 	out, k := r.alloc(2), r.kernel("sum")
 	withLocals, packed := r.kernelOf("module/ndrange.bundle", "locals"), make([]byte, k.Info().ExplicitSize)
+	sum := typed[sumArgs](t, k)
+	floats, err := hsa.View[float64](out)
+	r.ok(err)
 	// Constants and small integers would be boxed without allocating.
 	const batch = 2000
 	launch := func() {
@@ -115,6 +118,7 @@ func TestLaunchAllocatesNothingAndCallsNoDriver(t *testing.T) {
 			if i%8 == 0 { // the long way
 				r.ok(r.s.Launch(withLocals, oneItem, out, hsa.Local(i), uint32(i), hsa.Local(i), hsa.Local(i)))
 				r.ok(r.s.LaunchPacked(k, oneItem, packed))
+				r.ok(sum.Launch(r.s, oneItem, &sumArgs{out: floats, long: i}))
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/gokfd/gokfd/hsa/internal/hostcall"
+	"github.com/gokfd/gokfd/hsa/internal/kernarg"
 	"github.com/gokfd/gokfd/hsa/internal/mem"
 	"github.com/gokfd/gokfd/hsa/internal/work"
 	"github.com/gokfd/gokfd/internal/mapfile"
@@ -153,7 +154,7 @@ func (m *Module) kernelsOfKind(kind loader.KernelKind) (kernels []*Kernel, err e
 
 // launchOnce queues a constructor or a destructor, as one work-item.
 func (k *Kernel) launchOnce(s *work.Stream) error {
-	if err := s.Launch(work.InPassing, &k.work, Cover(1, 1).asRange(), nil); err != nil {
+	if err := s.Launch(work.InPassing, &k.work, Cover(1, 1).asRange(), new(kernarg.Values)); err != nil {
 		return k.launchError(err)
 	}
 	return nil

@@ -69,7 +69,7 @@ func (k *Kernel) occupancyOf(joined int, g *kernarg.Grid) Occupancy {
 	chip, info := k.dev.work.Chip(), k.work.Info
 	lanes := int(info.WavefrontSize)
 	simd, simds := chip.SIMD(lanes), joined*chip.Family.SIMDs
-	groupWaves := (int(g.GroupItems()) + lanes - 1) / lanes
+	groupWaves := (int(g.Size.Items()) + lanes - 1) / lanes
 	fitting := func(wavesPerSIMD int) int { return simds * min(wavesPerSIMD, simd.Waves) / groupWaves }
 	groups := [...]int{
 		WaveSlots:       fitting(simd.Waves),

@@ -1,6 +1,9 @@
 package hsa
 
-import "github.com/gokfd/gokfd/hsa/internal/work"
+import (
+	"github.com/gokfd/gokfd/hsa/internal/kernarg"
+	"github.com/gokfd/gokfd/hsa/internal/work"
+)
 
 // A Sequence is a list of launches, checked and encoded once, that a stream can
 // replay with one doorbell write: the inner loop of inference.
@@ -40,30 +43,23 @@ func (q *Sequence) leave() { q.dev.leave() }
 
 // Add records a launch, with the arguments of [Stream.Launch].
 func (q *Sequence) Add(k *Kernel, g Grid, args ...any) (step *Step, err error) {
-	if err := q.enter(); err != nil {
-		return nil, err
-	}
-	defer q.leave()
-	if err := q.dev.checkLaunch(k, g, args); err != nil {
-		return nil, err
-	}
-	added, err := q.work.Add(&k.work, g.asRange(), args)
-	if err != nil {
-		return nil, k.launchError(err)
-	}
-	return &Step{sequence: q, kernel: k, work: added}, nil
+	return q.add(k, g, kernarg.List(args))
 }
 
 // AddPacked records a launch, with the arguments of [Stream.LaunchPacked].
 func (q *Sequence) AddPacked(k *Kernel, g Grid, block []byte) (*Step, error) {
+	return q.add(k, g, kernarg.Packed(block))
+}
+
+func (q *Sequence) add(k *Kernel, g Grid, args kernarg.Values) (*Step, error) {
 	if err := q.enter(); err != nil {
 		return nil, err
 	}
 	defer q.leave()
-	if err := q.dev.checkPackedLaunch(k, g, block); err != nil {
+	if err := q.dev.checkLaunch(k, g, &args); err != nil {
 		return nil, err
 	}
-	added, err := q.work.AddPacked(&k.work, g.asRange(), block)
+	added, err := q.work.Add(&k.work, g.asRange(), &args)
 	if err != nil {
 		return nil, k.launchError(err)
 	}

@@ -23,6 +23,10 @@ type Kernels struct {
 	}
 
 	Method *hsa.Buffer[uint8] // unsigned char[32] method
+
+	typed struct {
+		Gemm *hsa.TypedKernel[kernelsGemmArgs]
+	}
 }
 
 // LoadKernels loads the code on a device. It is compiled for gfx10-1-generic, gfx10-3-generic, gfx11-generic, gfx12-generic, gfx9-4-generic, gfx9-generic, gfx908, gfx90a.
@@ -34,17 +38,29 @@ func LoadKernels(dev *hsa.Device) (ks *Kernels, err error) {
 	if ks.Kernel.Gemm, err = ks.Module.Kernel("gemm"); err != nil {
 		return nil, errors.Join(err, ks.Module.Free())
 	}
+	if ks.typed.Gemm, err = hsa.Typed[kernelsGemmArgs](ks.Kernel.Gemm); err != nil {
+		return nil, errors.Join(err, ks.Module.Free())
+	}
 	if ks.Method, err = hsa.Variable[uint8](ks.Module, "method"); err != nil {
 		return nil, errors.Join(err, ks.Module.Free())
 	}
 	return ks, nil
 }
 
+type kernelsGemmArgs struct {
+	c *hsa.Buffer[float32]
+	a *hsa.Buffer[hsa.Float16]
+	b *hsa.Buffer[hsa.Float16]
+	m int32
+	n int32
+	k int32
+}
+
 // Gemm launches
 //
 //	gemm(float* c, const _Float16* a, const _Float16* b, int m, int n, int k)
 func (ks *Kernels) Gemm(stream *hsa.Stream, grid hsa.Grid, c *hsa.Buffer[float32], a *hsa.Buffer[hsa.Float16], b *hsa.Buffer[hsa.Float16], m int32, n int32, k int32) error {
-	return stream.Launch(ks.Kernel.Gemm, grid, kernelsBufferOrNull(c), kernelsBufferOrNull(a), kernelsBufferOrNull(b), m, n, k)
+	return ks.typed.Gemm.Launch(stream, grid, &kernelsGemmArgs{c, a, b, m, n, k})
 }
 
 // A KernelsRecorder adds launches to a sequence, as [hsa.Sequence.Add] does.

@@ -21,6 +21,10 @@ type Kernels struct {
 	Kernel struct {
 		Integrate *hsa.Kernel
 	}
+
+	typed struct {
+		Integrate *hsa.TypedKernel[kernelsIntegrateArgs]
+	}
 }
 
 // LoadKernels loads the code on a device. It is compiled for gfx10-1-generic, gfx10-3-generic, gfx11-generic, gfx12-generic, gfx9-4-generic, gfx9-generic, gfx908, gfx90a.
@@ -32,14 +36,26 @@ func LoadKernels(dev *hsa.Device) (ks *Kernels, err error) {
 	if ks.Kernel.Integrate, err = ks.Module.Kernel("integrate"); err != nil {
 		return nil, errors.Join(err, ks.Module.Free())
 	}
+	if ks.typed.Integrate, err = hsa.Typed[kernelsIntegrateArgs](ks.Kernel.Integrate); err != nil {
+		return nil, errors.Join(err, ks.Module.Free())
+	}
 	return ks, nil
+}
+
+type kernelsIntegrateArgs struct {
+	mean   *hsa.Buffer[float32]
+	image  *hsa.Buffer[uint16]
+	starts *hsa.Buffer[uint32]
+	pixel  *hsa.Buffer[uint32]
+	share  *hsa.Buffer[float32]
+	dead   uint16
 }
 
 // Integrate launches
 //
 //	integrate(float* mean, const unsigned short* image, const unsigned int* starts, const unsigned int* pixel, const float* share, unsigned short dead)
 func (ks *Kernels) Integrate(stream *hsa.Stream, grid hsa.Grid, mean *hsa.Buffer[float32], image *hsa.Buffer[uint16], starts *hsa.Buffer[uint32], pixel *hsa.Buffer[uint32], share *hsa.Buffer[float32], dead uint16) error {
-	return stream.Launch(ks.Kernel.Integrate, grid, kernelsBufferOrNull(mean), kernelsBufferOrNull(image), kernelsBufferOrNull(starts), kernelsBufferOrNull(pixel), kernelsBufferOrNull(share), dead)
+	return ks.typed.Integrate.Launch(stream, grid, &kernelsIntegrateArgs{mean, image, starts, pixel, share, dead})
 }
 
 // A KernelsRecorder adds launches to a sequence, as [hsa.Sequence.Add] does.

@@ -21,6 +21,10 @@ type Kernels struct {
 	Kernel struct {
 		Dense *hsa.Kernel
 	}
+
+	typed struct {
+		Dense *hsa.TypedKernel[kernelsDenseArgs]
+	}
 }
 
 // LoadKernels loads the code on a device. It is compiled for gfx10-1-generic, gfx10-3-generic, gfx11-generic, gfx12-generic, gfx9-4-generic, gfx9-generic, gfx908, gfx90a.
@@ -32,14 +36,27 @@ func LoadKernels(dev *hsa.Device) (ks *Kernels, err error) {
 	if ks.Kernel.Dense, err = ks.Module.Kernel("dense"); err != nil {
 		return nil, errors.Join(err, ks.Module.Free())
 	}
+	if ks.typed.Dense, err = hsa.Typed[kernelsDenseArgs](ks.Kernel.Dense); err != nil {
+		return nil, errors.Join(err, ks.Module.Free())
+	}
 	return ks, nil
+}
+
+type kernelsDenseArgs struct {
+	y       *hsa.Buffer[float32]
+	x       *hsa.Buffer[float32]
+	weights *hsa.Buffer[float32]
+	bias    *hsa.Buffer[float32]
+	inputs  uint32
+	outputs uint32
+	floor   float32
 }
 
 // Dense launches
 //
 //	dense(float* y, const float* x, const float* weights, const float* bias, unsigned int inputs, unsigned int outputs, float floor)
 func (ks *Kernels) Dense(stream *hsa.Stream, grid hsa.Grid, y *hsa.Buffer[float32], x *hsa.Buffer[float32], weights *hsa.Buffer[float32], bias *hsa.Buffer[float32], inputs uint32, outputs uint32, floor float32) error {
-	return stream.Launch(ks.Kernel.Dense, grid, kernelsBufferOrNull(y), kernelsBufferOrNull(x), kernelsBufferOrNull(weights), kernelsBufferOrNull(bias), inputs, outputs, floor)
+	return ks.typed.Dense.Launch(stream, grid, &kernelsDenseArgs{y, x, weights, bias, inputs, outputs, floor})
 }
 
 // A KernelsRecorder adds launches to a sequence, as [hsa.Sequence.Add] does.

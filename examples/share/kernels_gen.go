@@ -21,6 +21,10 @@ type Kernels struct {
 	Kernel struct {
 		Square *hsa.Kernel
 	}
+
+	typed struct {
+		Square *hsa.TypedKernel[kernelsSquareArgs]
+	}
 }
 
 // LoadKernels loads the code on a device. It is compiled for gfx10-1-generic, gfx10-3-generic, gfx11-generic, gfx12-generic, gfx9-4-generic, gfx9-generic, gfx908, gfx90a.
@@ -32,14 +36,22 @@ func LoadKernels(dev *hsa.Device) (ks *Kernels, err error) {
 	if ks.Kernel.Square, err = ks.Module.Kernel("square"); err != nil {
 		return nil, errors.Join(err, ks.Module.Free())
 	}
+	if ks.typed.Square, err = hsa.Typed[kernelsSquareArgs](ks.Kernel.Square); err != nil {
+		return nil, errors.Join(err, ks.Module.Free())
+	}
 	return ks, nil
+}
+
+type kernelsSquareArgs struct {
+	x *hsa.Buffer[uint32]
+	n int32
 }
 
 // Square launches
 //
 //	square(unsigned int* x, int n)
 func (ks *Kernels) Square(stream *hsa.Stream, grid hsa.Grid, x *hsa.Buffer[uint32], n int32) error {
-	return stream.Launch(ks.Kernel.Square, grid, kernelsBufferOrNull(x), n)
+	return ks.typed.Square.Launch(stream, grid, &kernelsSquareArgs{x, n})
 }
 
 // A KernelsRecorder adds launches to a sequence, as [hsa.Sequence.Add] does.

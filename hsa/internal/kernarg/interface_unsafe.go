@@ -78,42 +78,29 @@ func (p *Param) Remembers(arg any) bool {
 	return typ == p.bufferType.Load() || typ == p.valueType.Load()
 }
 
-// WriteKnown writes the usual arguments: each is nil or has a remembered type,
-// and each buffer is the GPU's own, alive and not borrowed. It reports whether one is shared
-// memory. It calls nothing, so that its loop stays in registers.
-func (l *Layout) WriteKnown(block unsafe.Pointer, gpu *mem.GPU, args []any) (shared, ok bool) {
-	var states mem.State
-	params := l.Params[:len(args)]
+// writeKnown is [Layout.WriteQuickly] for a list, in which each argument must be nil
+// or have a remembered type. It calls nothing, so that its loop stays in registers.
+func (l *Layout) writeKnown(block unsafe.Pointer, gpu *mem.GPU, args []any) (states mem.State) {
+	params := l.Params
+	if len(args) != len(params) {
+		return unusual
+	}
 	for i := range params {
 		p, arg := &params[i], unbox(&args[i])
 		to := unsafe.Add(block, p.Offset)
 		switch {
 		case arg.data == nil:
 			if arg.typ != 0 || !p.Buffer {
-				return false, false
+				return unusual
 			}
 			*(*uint64)(to) = 0
 		case arg.typ == p.bufferType.Load():
-			view := (*mem.View)(arg.data)
-			a := view.Alloc
-			if a == nil || a.GPU() != gpu {
-				return false, false
-			}
-			*(*uint64)(to) = view.Addr
-			states |= a.State()
-		case arg.typ != p.valueType.Load():
-			return false, false
-		case p.Size == 4:
-			*(*[4]byte)(to) = *(*[4]byte)(arg.data)
+			states |= putBuffer(to, (*mem.View)(arg.data), gpu)
+		case arg.typ == p.valueType.Load():
+			putValue(to, arg.data, p.Size)
 		default:
-			at := uint32(0)
-			for ; at+8 <= p.Size; at += 8 {
-				*(*[8]byte)(unsafe.Add(to, at)) = *(*[8]byte)(unsafe.Add(arg.data, at))
-			}
-			for ; at < p.Size; at++ {
-				*(*byte)(unsafe.Add(to, at)) = *(*byte)(unsafe.Add(arg.data, at))
-			}
+			return unusual
 		}
 	}
-	return states&mem.Shared != 0, states&(mem.Marked|mem.Borrowed) == 0
+	return states
 }

@@ -55,6 +55,7 @@ type launch struct {
 	words        int
 	items, group int
 	packed       bool // its arguments go in one block, which hides x from the runtime
+	typed        bool // they go in a struct
 }
 
 func (l *launch) String() string {
@@ -64,6 +65,9 @@ func (l *launch) String() string {
 	}
 	if l.packed {
 		text += ", packed"
+	}
+	if l.typed {
+		text += ", typed"
 	}
 	return text
 }
@@ -112,6 +116,23 @@ func (l *launch) block() (block []byte) {
 	return block
 }
 
+func (l *launch) launchTyped(s *hsa.Stream, k *hsa.Kernel) error {
+	type arguments struct {
+		x        *hsa.Buffer[uint32]
+		mul, add uint32
+		words    int32
+	}
+	x, holdsWords := l.x.argument().(*hsa.Buffer[uint32])
+	if !holdsWords {
+		return s.Launch(k, l.grid(), l.arguments()...)
+	}
+	typed, err := hsa.Typed[arguments](k)
+	if err != nil {
+		return err
+	}
+	return typed.Launch(s, l.grid(), &arguments{x: x, mul: l.mul, add: l.add, words: int32(l.words)})
+}
+
 // apply runs a launch in the model.
 func (w *worker) apply(l *launch) {
 	for i := range min(l.words, l.groups()*l.group) {
@@ -144,6 +165,7 @@ func (w *worker) pickLaunch(d *device, k *kernel) *launch {
 		l.words = min(l.words, len(l.from.model)/4)
 	}
 	l.packed = l.x.buffer.addressable(d) && w.oneIn(5)
+	l.typed = k.operand == nil && !l.packed && l.add%3 == 0
 	w.pickGrid(l)
 	return l
 }
@@ -166,6 +188,9 @@ func (w *worker) launchOn(s *stream, l *launch) {
 	_, err := w.queue(s, l.buffers(), onStream(s, "%v.Launch(%v)", s, l), func() error {
 		if l.packed {
 			return s.LaunchPacked(k, l.grid(), l.block())
+		}
+		if l.typed {
+			return l.launchTyped(s.Stream, k)
 		}
 		return s.Launch(k, l.grid(), l.arguments()...)
 	})

@@ -93,7 +93,7 @@ func (d *Device) OwnKernelAt(object uint64) string {
 func (s *Stream) blit(limit Limit, k *Kernel, size int, fenced bool, args ...any) (*fence, error) {
 	groups := devicecode.BlitGroups(uint64(size), s.dev.gpu.Info().ComputeUnits)
 	args = append(args, uint64(size), groups)
-	g := kernarg.Grid{Groups: kernarg.Count{X: groups, Y: 1, Z: 1}, Size: kernarg.Size{X: devicecode.BlitWorkgroupSize, Y: 1, Z: 1}}
+	g := kernarg.Grid{Groups: kernarg.Count{X: groups, Y: 1, Z: 1}, Size: kernarg.SizeOf(devicecode.BlitWorkgroupSize, 1, 1)}
 	return s.launchOwn(limit, k, g, fenced, args...)
 }
 

@@ -34,6 +34,7 @@ type Device struct {
 	gpu      *kfd.GPU
 	chip     *gfx.Target
 	memory   *mem.GPU
+	lds      uint64                        // bytes for a workgroup
 	hostLink func() (topology.Link, error) // reads the topology once
 
 	failure  atomic.Pointer[failure] // sticky
@@ -75,6 +76,7 @@ func (s *System) Open(index int, node *topology.GPU, newOwner func(*Device) Owne
 		return nil, err
 	}
 	d := &Device{system: s, index: index, gpu: gpu, chip: gfx.Of(node.Target, node.Override)}
+	d.lds = node.Properties.Uint("lds_size_in_kb") << 10
 	d.hostLink = sync.OnceValues(gpu.HostLink)
 	d.queues.init(d)
 	d.copiers.making = newTurn()
@@ -137,6 +139,9 @@ func (s *System) OwnerOf(g *mem.GPU) Owner {
 
 // Chip returns the device's row in the table of targets.
 func (d *Device) Chip() *gfx.Target { return d.chip }
+
+// LDS returns the bytes of LDS that a workgroup can have.
+func (d *Device) LDS() uint64 { return d.lds }
 
 // Memory returns the device's memory.
 func (d *Device) Memory() *mem.GPU { return d.memory }

@@ -1,8 +1,6 @@
 package work
 
 import (
-	"unsafe"
-
 	"github.com/gokfd/gokfd/hsa/aql"
 	"github.com/gokfd/gokfd/hsa/internal/hostcall"
 	"github.com/gokfd/gokfd/hsa/internal/kernarg"
@@ -46,7 +44,7 @@ func (d *Device) NewKernel(info *loader.Kernel, code *mem.Allocation, base uint6
 		object:   base + info.DescriptorOffset,
 		private:  info.Descriptor.PrivateSegmentSize,
 		lds:      info.Descriptor.GroupSegmentSize,
-		ldsLimit: d.LDS(),
+		ldsLimit: d.lds,
 		header:   agentAcquire,
 	}
 	if info.DynamicStack {
@@ -69,22 +67,18 @@ func (k *Kernel) String() string { return loader.Demangle(k.Info.Name) }
 // takes reports whether the kernel lists any of some hidden arguments.
 func (k *Kernel) takes(hidden loader.Hidden) bool { return k.Info.Hidden&hidden != 0 }
 
-// writePacket writes all but the packet's first four bytes, in order. It joins
-// neighbouring fields, since the fence before the doorbell waits for each store.
-func (k *Kernel) writePacket(p *aql.Dispatch, g *kernarg.Grid, locals uint32, args, signal uint64) {
-	x, y, z := uint32(g.Size.X), uint32(g.Size.Y), uint32(g.Size.Z)
-	*(*uint32)(unsafe.Pointer(&p.Workgroup[0])) = x | y<<16
-	storePair(unsafe.Pointer(&p.Workgroup[2]), z, g.Groups.X*x) // with Reserved0 and Grid[0]
-	storePair(unsafe.Pointer(&p.Grid[1]), g.Groups.Y*y, g.Groups.Z*z)
-	storePair(unsafe.Pointer(&p.PrivateSegmentSize), k.private, k.lds+g.LDS+locals)
+// writePacket writes all but the packet's first four bytes, in order. It names no signal.
+func (k *Kernel) writePacket(p *aql.Dispatch, g kernarg.Grid, args uint64) {
+	g.Size.Put(&p.Workgroup)
+	p.Grid[0] = g.Groups.X * g.Size.X()
+	p.Grid[1] = g.Groups.Y * g.Size.Y()
+	p.Grid[2] = g.Groups.Z * g.Size.Z()
+	p.PrivateSegmentSize = k.private
+	p.GroupSegmentSize = k.lds + g.LDS
 	p.KernelObject = k.object
 	p.Kernarg = args
 	p.Reserved1 = 0
-	p.Signal = signal
-}
-
-func storePair(at unsafe.Pointer, first, second uint32) {
-	*(*uint64)(at) = uint64(first) | uint64(second)<<32
+	p.Signal = 0
 }
 
 // hiddenArgs returns the hidden arguments that are the same for every queue.

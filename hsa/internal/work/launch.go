@@ -23,28 +23,26 @@ func (e *FreedError) Error() string {
 func (e *FreedError) Unwrap() error { return ErrBufferFreed }
 
 // TryLaunch is the short way to launch: it allocates nothing, waits for nothing
-// and calls no driver. If it declines, nothing has happened, and [Stream.Launch]
-// is the way. The grid suits the kernel and is not empty, and the number of
-// arguments is right.
-func (s *Stream) TryLaunch(k *Kernel, g *kernarg.Grid, args []any) (launched bool) {
-	s.queue.mu.Lock()
-	refusal := s.admit(&k.needs)
+// and makes no system call. If it declines, nothing has happened, and [Stream.Launch]
+// is the way. The grid suits the kernel and is not empty.
+func (s *Stream) TryLaunch(k *Kernel, g kernarg.Grid, args *kernarg.Values) (launched bool) {
 	q := s.queue
+	q.mu.Lock()
 	r := q.ring
-	if refusal != nil || !k.quick || len(s.after) > 0 || !r.fitsQuickly(&k.Args) {
+	if s.admit(&k.needs) != nil || !k.quick || len(s.after) > 0 || !r.fitsQuickly(&k.Args) {
 		q.mu.Unlock()
 		return false
 	}
 	offset := r.argHead % argRingSize
 	block := unsafe.Pointer(&r.args[offset])
-	shared, ok := k.Args.WriteKnown(block, s.dev.memory, args)
+	k.Args.WriteGrid(block, g)
+	k.writePacket(r.aql.Slot().AsDispatch(), g, r.argAddr+offset)
+	shared, ok := k.Args.WriteQuickly(block, s.dev.memory, args)
 	if !ok {
 		q.mu.Unlock()
 		return false
 	}
-	k.Args.WriteGrid(block, g)
 	r.argHead += k.Args.Size
-	k.writePacket(r.aql.Slot().AsDispatch(), g, 0, r.argAddr+offset, 0)
 	r.aql.Publish(s.header(r, k.header, shared), kernarg.Dimensions)
 	r.rung = r.aql.Next()
 	r.aql.Ring()
@@ -53,36 +51,26 @@ func (s *Stream) TryLaunch(k *Kernel, g *kernarg.Grid, args []any) (launched boo
 }
 
 // Launch is the long way, for arguments that have been checked.
-func (s *Stream) Launch(limit Limit, k *Kernel, g kernarg.Range, args []any) error {
-	localSize := func(i int) uint64 { return kernarg.LocalSize(args[i]) }
-	if err := k.fitLocals(&g, localSize); err != nil {
+func (s *Stream) Launch(limit Limit, k *Kernel, g kernarg.Range, args *kernarg.Values) error {
+	if err := k.fitLocals(&g, args.LocalSize); err != nil {
 		return err
 	}
 	write := func(block []byte) (shared bool, err error) {
-		for i, arg := range args {
-			a := k.Args.Params[i].Write(block, arg)
-			if a == nil {
+		for i := range k.Args.Params {
+			view := args.View(i)
+			if view == nil {
 				continue
 			}
-			if a.Freed() {
+			if view.Alloc.Freed() {
 				return false, &FreedError{Arg: i}
 			}
-			shared = shared || a.State()&mem.Shared != 0
+			shared = shared || view.Alloc.State()&mem.Shared != 0
 		}
-		k.writeLocals(block, &g, localSize)
+		k.Args.Write(block, args)
+		k.writeLocals(block, &g, args.LocalSize)
 		return shared, nil
 	}
 	_, err := s.launch(limit, k, g, write, false)
-	return err
-}
-
-// LaunchPacked is [Stream.Launch] for all the explicit arguments as one block.
-func (s *Stream) LaunchPacked(k *Kernel, g kernarg.Range, packed []byte) error {
-	write := func(block []byte) (shared bool, err error) {
-		copy(block[:k.Info.ExplicitSize], packed)
-		return false, nil
-	}
-	_, err := s.launch(InPassing, k, g, write, false)
 	return err
 }
 
@@ -155,17 +143,16 @@ func (s *Stream) dispatch(r *ring, k *Kernel, g *kernarg.Range, start uint64, sh
 	offset := start % argRingSize
 	k.Args.WriteHidden(r.args[offset:][:k.Args.Size], g, &r.hidden)
 	r.argHead = start + k.Args.Size
-	publish := func(signal uint64) {
-		k.writePacket(r.aql.Slot().AsDispatch(), &g.Grid, g.Locals, r.argAddr+offset, signal)
-		r.aql.Publish(s.header(r, k.header, shared), kernarg.Dimensions)
-	}
+	packet := r.aql.Slot().AsDispatch()
+	k.writePacket(packet, g.WithLocals(), r.argAddr+offset)
 	if s.dev.system.timeline == nil {
-		publish(0)
+		r.aql.Publish(s.header(r, k.header, shared), kernarg.Dimensions)
 		return
 	}
 	r.retire()
 	timed, signal := new(fence), r.takeSignal()
-	publish(signal.Handle())
+	packet.Signal = signal.Handle()
+	r.aql.Publish(s.header(r, k.header, shared), kernarg.Dimensions)
 	r.fenceLast(timed, signal)
 	s.recordKernel(timed, k, g.Grid)
 }

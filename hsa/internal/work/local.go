@@ -29,6 +29,3 @@ func (k *Kernel) fitLocals(r *kernarg.Range, size func(arg int) uint64) error {
 func (k *Kernel) writeLocals(block []byte, r *kernarg.Range, size func(arg int) uint64) {
 	k.Args.PlaceLocals(block, k.lds+r.LDS, size)
 }
-
-// LDS returns the bytes of LDS that a workgroup can have.
-func (d *Device) LDS() uint64 { return d.gpu.Info().Properties.Uint("lds_size_in_kb") << 10 }

@@ -187,7 +187,11 @@ func (w waiter) awaitAny(lists [][]*fence) error {
 // Alloc starts a's life with memory for a user's buffer. It takes as long as the
 // driver does, and waits in passing for pending frees.
 func (d *Device) Alloc(a *mem.Allocation, r mem.Request) (mem.View, error) {
-	return d.allocate(waiter{system: d.system, direct: true}, a, r)
+	block, ok := d.cached(r)
+	if !ok {
+		return d.allocate(waiter{system: d.system, direct: true}, a, r)
+	}
+	return a.Init(d.memory, r, block), nil
 }
 
 // Adopt is [Device.Alloc] for memory from outside.
@@ -212,18 +216,25 @@ func (d *Device) Clear(limit Limit, v mem.View, stage string) error {
 
 // AllocWithin is [Device.Alloc] for a call that needs memory only in passing.
 func (d *Device) AllocWithin(limit Limit, r mem.Request) (mem.View, error) {
-	return d.allocate(waiter{system: d.system, limit: limit}, new(mem.Allocation), r)
+	a := new(mem.Allocation)
+	block, ok := d.cached(r)
+	if !ok {
+		return d.allocate(waiter{system: d.system, limit: limit}, a, r)
+	}
+	return a.Init(d.memory, r, block), nil
+}
+
+// cached serves a request if that takes no call of the driver. An empty one needs no block.
+func (d *Device) cached(r mem.Request) (block *mem.Block, ok bool) {
+	if r.Size == 0 {
+		return nil, true
+	}
+	d.system.chores.run()
+	block = d.memory.Cached(r)
+	return block, block != nil
 }
 
 func (d *Device) allocate(w waiter, a *mem.Allocation, r mem.Request) (mem.View, error) {
-	if r.Size == 0 {
-		return a.Init(d.memory, r, nil), nil
-	}
-	d.system.chores.run()
-	block := d.memory.Cached(r)
-	if block != nil {
-		return a.Init(d.memory, r, block), nil
-	}
 	w.hasty = w.hasty || d.neverFits(r)
 	block, err := d.memory.Get(w, r)
 	if err != nil {

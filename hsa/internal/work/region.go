@@ -58,7 +58,7 @@ func (s *Stream) copyPitched(limit Limit, k *Kernel, dst, src Region, fenced boo
 		SrcRow: uint64(src.RowPitch), SrcPlane: uint64(src.PlanePitch),
 	}
 	g := pitchedGrid(box, s.dev.gpu.Info().ComputeUnits)
-	sizeX, sizeY := uint32(g.Size.X), uint32(g.Size.Y)
+	sizeX, sizeY := g.Size.X(), g.Size.Y()
 	return s.launchOwn(limit, k, g, fenced, dst.Addr, src.Addr, box, uint32(unit), sizeX, sizeY, g.Groups.X*sizeX, g.Groups.Y*sizeY, g.Groups.Z)
 }
 
@@ -88,6 +88,6 @@ func pitchedGrid(box devicecode.Box, computeUnits int) kernarg.Grid {
 	z := min(box.Planes, budget/x/y)
 	return kernarg.Grid{
 		Groups: kernarg.Count{X: uint32(x), Y: uint32(y), Z: uint32(z)},
-		Size:   kernarg.Size{X: uint16(sizeX), Y: uint16(sizeY), Z: 1},
+		Size:   kernarg.SizeOf(int(sizeX), int(sizeY), 1),
 	}
 }

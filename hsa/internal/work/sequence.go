@@ -65,32 +65,25 @@ func (q *Sequence) lock() error {
 }
 
 // Add records a launch whose grid and arguments have been checked.
-func (q *Sequence) Add(k *Kernel, g kernarg.Range, args []any) (*Step, error) {
-	st := newStep(k, g)
+func (q *Sequence) Add(k *Kernel, g kernarg.Range, args *kernarg.Values) (*Step, error) {
+	count := len(k.Args.Params)
+	st := &Step{kernel: k, args: make([]byte, k.Info.ExplicitSize), buffers: make([]*mem.Allocation, count)}
 	if k.Args.HasLocals() {
-		st.locals = make([]uint64, len(args))
+		st.locals = make([]uint64, count)
 	}
-	for i, arg := range args {
-		st.buffers[i] = k.Args.Params[i].Write(st.args, arg)
+	k.Args.Write(st.args, args)
+	for i := range count {
+		if view := args.View(i); view != nil {
+			st.buffers[i] = view.Alloc
+		}
 		if k.Args.Params[i].Local {
-			st.locals[i] = kernarg.LocalSize(arg)
+			st.locals[i] = args.LocalSize(i)
 		}
 	}
 	if err := st.reshape(g, st.locals); err != nil {
 		return nil, err
 	}
 	return st, q.add(st)
-}
-
-// AddPacked is [Sequence.Add] for all the explicit arguments as one block.
-func (q *Sequence) AddPacked(k *Kernel, g kernarg.Range, packed []byte) (*Step, error) {
-	st := newStep(k, g)
-	copy(st.args, packed)
-	return st, q.add(st)
-}
-
-func newStep(k *Kernel, g kernarg.Range) *Step {
-	return &Step{kernel: k, grid: g, args: make([]byte, k.Info.ExplicitSize), buffers: make([]*mem.Allocation, len(k.Args.Params))}
 }
 
 // reshape gives the step a grid and the sizes of its __local pointers, unless
@@ -214,7 +207,7 @@ func (q *Sequence) freeze() error {
 		block := args.Bytes()[addr-args.Addr:][:k.Args.Size]
 		copy(block, st.args)
 		k.Args.WriteHidden(block, &st.grid, &hidden)
-		k.writePacket(packet.AsDispatch(), &st.grid.Grid, st.grid.Locals, addr, 0)
+		k.writePacket(packet.AsDispatch(), st.grid.WithLocals(), addr)
 		packet.Header, packet.Setup = k.header, kernarg.Dimensions
 		if k.takes(servedArguments|loader.HiddenQueue) || st.grid.Empty() { // each ring has its own pointers
 			f.exclude(st)

@@ -28,7 +28,7 @@ func newRecorder(w io.Writer) *recorder {
 
 func (s *Stream) recordKernel(f *fence, k *Kernel, g kernarg.Grid) {
 	s.record(f, func() timeline.Entry {
-		args := fmt.Sprintf(`"groups":[%d,%d,%d],"group_size":[%d,%d,%d],"lds":%d`, g.Groups.X, g.Groups.Y, g.Groups.Z, g.Size.X, g.Size.Y, g.Size.Z, g.LDS)
+		args := fmt.Sprintf(`"groups":[%d,%d,%d],"group_size":[%d,%d,%d],"lds":%d`, g.Groups.X, g.Groups.Y, g.Groups.Z, g.Size.X(), g.Size.Y(), g.Size.Z(), g.LDS)
 		return timeline.Entry{Category: "kernel", Name: k.String(), Args: args}
 	})
 }

@@ -67,12 +67,13 @@ type symbol struct {
 type kernel struct {
 	symbol
 	Stream, Grid, Receiver string // names that no parameter has
+	Args                   string // the struct of the parameters
 	Params                 []param
 }
 
 type param struct {
 	Name, Type string
-	Argument   string // for Launch
+	Argument   string // for Sequence.Add
 	spelling   string // of the type in C
 }
 
@@ -101,6 +102,9 @@ func Generate(spec Spec) ([]byte, error) {
 	}
 	f.Sources = strings.Join(sources, ", ")
 	f.nameMembers()
+	for _, k := range f.Kernels {
+		k.nameArgs(private+k.Name+"Args", names)
+	}
 	f.Types = slices.SortedFunc(slices.Values(types.named), func(a, b *namedType) int { return cmp.Compare(a.Name, b.Name) })
 	f.HasUnions = slices.ContainsFunc(f.Types, func(n *namedType) bool { return n.IsUnion() && len(n.Members) > 0 })
 	f.HasStructs = slices.ContainsFunc(f.Types, func(n *namedType) bool { return !n.IsEnum() })
@@ -188,6 +192,14 @@ func (f *file) nameMembers() {
 		s.Name = members.claim(s.Name)
 	}
 	f.Module, f.Kernel, f.Record = members.claim("Module"), members.claim("Kernel"), members.claim("Record")
+}
+
+// nameArgs names the struct of a kernel's parameters, none of which may hide it.
+func (k *kernel) nameArgs(name string, names scope) {
+	k.Args = names.claim(name)
+	for slices.ContainsFunc(k.Params, func(p param) bool { return p.Name == k.Args }) {
+		k.Args = names.claim(name)
+	}
 }
 
 // nameOverloads adds to each kernel's name the types of the parameters in which they differ.

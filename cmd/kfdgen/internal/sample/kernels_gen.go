@@ -47,6 +47,29 @@ type Kernels struct {
 	Managed    *hsa.Buffer[[4]float32]   // vec3 managed
 	Settings   *hsa.Buffer[KernelsInner] // Inner settings
 	TablesRows *hsa.Buffer[[2]float32]   // float[3][2] tables::rows
+
+	typed struct {
+		Pointers             *hsa.TypedKernel[kernelsPointersArgs]
+		Records              *hsa.TypedKernel[kernelsRecordsArgs]
+		Saxpy                *hsa.TypedKernel[kernelsSaxpyArgs]
+		Scalars              *hsa.TypedKernel[kernelsScalarsArgs]
+		Variables            *hsa.TypedKernel[kernelsVariablesArgs]
+		X2d                  *hsa.TypedKernel[kernelsX2dArgs]
+		FillFloat            *hsa.TypedKernel[kernelsFillFloatArgs]
+		FillFloatFloatPtr    *hsa.TypedKernel[kernelsFillFloatFloatPtrArgs]
+		FillUnsignedInt      *hsa.TypedKernel[kernelsFillUnsignedIntArgs]
+		Keywords             *hsa.TypedKernel[kernelsKeywordsArgs]
+		Module               *hsa.TypedKernel[kernelsModuleArgs]
+		NsTileFloatNeg2      *hsa.TypedKernel[kernelsNsTileFloatNeg2Args]
+		NsTileFloat2         *hsa.TypedKernel[kernelsNsTileFloat2Args]
+		NsTileUnsignedShort2 *hsa.TypedKernel[kernelsNsTileUnsignedShort2Args]
+		PackIntChar          *hsa.TypedKernel[kernelsPackIntCharArgs]
+		ResetNames           *hsa.TypedKernel[kernelsResetNamesArgs]
+		TwoWords             *hsa.TypedKernel[kernelsTwoWordsArgs]
+		TwoWords_2           *hsa.TypedKernel[kernelsTwoWords_2Args]
+		ResetOther           *hsa.TypedKernel[kernelsResetOtherArgs]
+		Reverse              *hsa.TypedKernel[kernelsReverseArgs]
+	}
 }
 
 // LoadKernels loads the code on a device. It is compiled for gfx942, gfx1100.
@@ -58,61 +81,121 @@ func LoadKernels(dev *hsa.Device) (ks *Kernels, err error) {
 	if ks.Kernel.Pointers, err = ks.Module_2.Kernel("_Z8pointersPd4Node6HandlePPfPKvP6OpaquePA2_KfRKiPSB_@1"); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
+	if ks.typed.Pointers, err = hsa.Typed[kernelsPointersArgs](ks.Kernel.Pointers); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
 	if ks.Kernel.Records, err = ks.Module_2.Kernel("_Z7recordsPdc5Outer5Empty6PackedDv2_sPKS0_P3Odd@1"); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
+	if ks.typed.Records, err = hsa.Typed[kernelsRecordsArgs](ks.Kernel.Records); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
 	if ks.Kernel.Saxpy, err = ks.Module_2.Kernel("saxpy@1"); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
+	if ks.typed.Saxpy, err = hsa.Typed[kernelsSaxpyArgs](ks.Kernel.Saxpy); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
 	if ks.Kernel.Scalars, err = ks.Module_2.Kernel("_Z7scalarsPdamsbdhDF16_DF16b4Mode4Wide5levelnCf@1"); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
+	if ks.typed.Scalars, err = hsa.Typed[kernelsScalarsArgs](ks.Kernel.Scalars); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
 	if ks.Kernel.Variables, err = ks.Module_2.Kernel("_Z9variablesPd@1"); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
+	if ks.typed.Variables, err = hsa.Typed[kernelsVariablesArgs](ks.Kernel.Variables); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
 	if ks.Kernel.X2d, err = ks.Module_2.Kernel("_Z3_2dPi@2"); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
+	if ks.typed.X2d, err = hsa.Typed[kernelsX2dArgs](ks.Kernel.X2d); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
 	if ks.Kernel.FillFloat, err = ks.Module_2.Kernel("_Z4fillPif@2"); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
+	if ks.typed.FillFloat, err = hsa.Typed[kernelsFillFloatArgs](ks.Kernel.FillFloat); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
 	if ks.Kernel.FillFloatFloatPtr, err = ks.Module_2.Kernel("_Z4fillPifPKf@2"); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
+	if ks.typed.FillFloatFloatPtr, err = hsa.Typed[kernelsFillFloatFloatPtrArgs](ks.Kernel.FillFloatFloatPtr); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
 	if ks.Kernel.FillUnsignedInt, err = ks.Module_2.Kernel("_Z4fillPij@2"); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
+	if ks.typed.FillUnsignedInt, err = hsa.Typed[kernelsFillUnsignedIntArgs](ks.Kernel.FillUnsignedInt); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
 	if ks.Kernel.Keywords, err = ks.Module_2.Kernel("_Z8keywordsPiiiiiiiii@2"); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
+	if ks.typed.Keywords, err = hsa.Typed[kernelsKeywordsArgs](ks.Kernel.Keywords); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
 	if ks.Kernel.Module, err = ks.Module_2.Kernel("_Z6modulePi@2"); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
+	if ks.typed.Module, err = hsa.Typed[kernelsModuleArgs](ks.Kernel.Module); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
 	if ks.Kernel.NsTileFloatNeg2, err = ks.Module_2.Kernel("_ZN2ns4tileIfLin2EEEvPiT_@2"); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
+	if ks.typed.NsTileFloatNeg2, err = hsa.Typed[kernelsNsTileFloatNeg2Args](ks.Kernel.NsTileFloatNeg2); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
 	if ks.Kernel.NsTileFloat2, err = ks.Module_2.Kernel("_ZN2ns4tileIfLi2EEEvPiT_@2"); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
+	if ks.typed.NsTileFloat2, err = hsa.Typed[kernelsNsTileFloat2Args](ks.Kernel.NsTileFloat2); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
 	if ks.Kernel.NsTileUnsignedShort2, err = ks.Module_2.Kernel("_ZN2ns4tileItLi2EEEvPiT_@2"); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
+	if ks.typed.NsTileUnsignedShort2, err = hsa.Typed[kernelsNsTileUnsignedShort2Args](ks.Kernel.NsTileUnsignedShort2); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
 	if ks.Kernel.PackIntChar, err = ks.Module_2.Kernel("_Z4packIJicEEvPiDpT_@2"); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
+	if ks.typed.PackIntChar, err = hsa.Typed[kernelsPackIntCharArgs](ks.Kernel.PackIntChar); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
 	if ks.Kernel.ResetNames, err = ks.Module_2.Kernel("_ZL5resetPi5Inner@2"); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
+	if ks.typed.ResetNames, err = hsa.Typed[kernelsResetNamesArgs](ks.Kernel.ResetNames); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
 	if ks.Kernel.TwoWords, err = ks.Module_2.Kernel("_Z8twoWordsPi@2"); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
+	if ks.typed.TwoWords, err = hsa.Typed[kernelsTwoWordsArgs](ks.Kernel.TwoWords); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
 	if ks.Kernel.TwoWords_2, err = ks.Module_2.Kernel("_Z9two_wordsPi@2"); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
+	if ks.typed.TwoWords_2, err = hsa.Typed[kernelsTwoWords_2Args](ks.Kernel.TwoWords_2); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
 	if ks.Kernel.ResetOther, err = ks.Module_2.Kernel("_ZL5resetPi5Inner@3"); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
+	if ks.typed.ResetOther, err = hsa.Typed[kernelsResetOtherArgs](ks.Kernel.ResetOther); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
 	if ks.Kernel.Reverse, err = ks.Module_2.Kernel("reverse@4"); err != nil {
+		return nil, errors.Join(err, ks.Module_2.Free())
+	}
+	if ks.typed.Reverse, err = hsa.Typed[kernelsReverseArgs](ks.Kernel.Reverse); err != nil {
 		return nil, errors.Join(err, ks.Module_2.Free())
 	}
 	if ks.Counter, err = hsa.Variable[int32](ks.Module_2, "counter@1"); err != nil {
@@ -130,144 +213,277 @@ func LoadKernels(dev *hsa.Device) (ks *Kernels, err error) {
 	return ks, nil
 }
 
+type kernelsPointersArgs struct {
+	out       *hsa.Buffer[float64]
+	head      KernelsNode
+	h         KernelsHandle
+	table     *hsa.Buffer[hsa.Address]
+	raw       *hsa.Buffer[uint8]
+	opaque    *hsa.Buffer[uint8]
+	rows      *hsa.Buffer[[2]float32]
+	reference *hsa.Buffer[int32]
+	optional  *hsa.Buffer[int32]
+}
+
 // Pointers launches
 //
 //	pointers(double* out, Node head, Handle h, float** table, const void* raw, Opaque* opaque, const float[2]* rows, const int& reference, const int* optional)
 func (ks *Kernels) Pointers(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[float64], head KernelsNode, h KernelsHandle, table *hsa.Buffer[hsa.Address], raw *hsa.Buffer[uint8], opaque *hsa.Buffer[uint8], rows *hsa.Buffer[[2]float32], reference *hsa.Buffer[int32], optional *hsa.Buffer[int32]) error {
-	return stream.Launch(ks.Kernel.Pointers, grid, kernelsBufferOrNull(out), head, h, kernelsBufferOrNull(table), kernelsBufferOrNull(raw), kernelsBufferOrNull(opaque), kernelsBufferOrNull(rows), kernelsBufferOrNull(reference), kernelsBufferOrNull(optional))
+	return ks.typed.Pointers.Launch(stream, grid, &kernelsPointersArgs{out, head, h, table, raw, opaque, rows, reference, optional})
+}
+
+type kernelsRecordsArgs struct {
+	out    *hsa.Buffer[float64]
+	before int8
+	o      KernelsOuter
+	arg3   KernelsEmpty
+	p      KernelsPacked
+	v      [2]int16
+	list   *hsa.Buffer[KernelsOuter]
+	odd    *hsa.Buffer[KernelsOdd]
 }
 
 // Records launches
 //
 //	records(double* out, char before, Outer o, Empty, Packed p, vec2 v, const Outer* list, Odd* odd)
 func (ks *Kernels) Records(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[float64], before int8, o KernelsOuter, arg3 KernelsEmpty, p KernelsPacked, v [2]int16, list *hsa.Buffer[KernelsOuter], odd *hsa.Buffer[KernelsOdd]) error {
-	return stream.Launch(ks.Kernel.Records, grid, kernelsBufferOrNull(out), before, o, arg3, p, v, kernelsBufferOrNull(list), kernelsBufferOrNull(odd))
+	return ks.typed.Records.Launch(stream, grid, &kernelsRecordsArgs{out, before, o, arg3, p, v, list, odd})
+}
+
+type kernelsSaxpyArgs struct {
+	a float32
+	x *hsa.Buffer[float32]
+	y *hsa.Buffer[float32]
+	n int32
 }
 
 // Saxpy launches
 //
 //	saxpy(float a, const float* x, float* y, int n)
 func (ks *Kernels) Saxpy(stream *hsa.Stream, grid hsa.Grid, a float32, x *hsa.Buffer[float32], y *hsa.Buffer[float32], n int32) error {
-	return stream.Launch(ks.Kernel.Saxpy, grid, a, kernelsBufferOrNull(x), kernelsBufferOrNull(y), n)
+	return ks.typed.Saxpy.Launch(stream, grid, &kernelsSaxpyArgs{a, x, y, n})
+}
+
+type kernelsScalarsArgs struct {
+	out  *hsa.Buffer[float64]
+	a    int8
+	b    uint64
+	c    int16
+	d    bool
+	e    float64
+	f    uint8
+	g    hsa.Float16
+	h    hsa.BFloat16
+	mode KernelsMode
+	wide KernelsWide
+	lev  KernelsLevel
+	big  [2]uint64
+	z    complex64
 }
 
 // Scalars launches
 //
 //	scalars(double* out, signed char a, unsigned long b, short c, bool d, double e, unsigned char f, _Float16 g, __bf16 h, Mode mode, Wide wide, level lev, __int128 big, complex z)
 func (ks *Kernels) Scalars(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[float64], a int8, b uint64, c int16, d bool, e float64, f uint8, g hsa.Float16, h hsa.BFloat16, mode KernelsMode, wide KernelsWide, lev KernelsLevel, big [2]uint64, z complex64) error {
-	return stream.Launch(ks.Kernel.Scalars, grid, kernelsBufferOrNull(out), a, b, c, d, e, f, g, h, mode, wide, lev, big, z)
+	return ks.typed.Scalars.Launch(stream, grid, &kernelsScalarsArgs{out, a, b, c, d, e, f, g, h, mode, wide, lev, big, z})
+}
+
+type kernelsVariablesArgs struct {
+	out *hsa.Buffer[float64]
 }
 
 // Variables launches
 //
 //	variables(double* out)
 func (ks *Kernels) Variables(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[float64]) error {
-	return stream.Launch(ks.Kernel.Variables, grid, kernelsBufferOrNull(out))
+	return ks.typed.Variables.Launch(stream, grid, &kernelsVariablesArgs{out})
+}
+
+type kernelsX2dArgs struct {
+	out *hsa.Buffer[int32]
 }
 
 // X2d launches
 //
 //	_2d(int* out)
 func (ks *Kernels) X2d(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[int32]) error {
-	return stream.Launch(ks.Kernel.X2d, grid, kernelsBufferOrNull(out))
+	return ks.typed.X2d.Launch(stream, grid, &kernelsX2dArgs{out})
+}
+
+type kernelsFillFloatArgs struct {
+	out  *hsa.Buffer[int32]
+	arg1 float32
 }
 
 // FillFloat launches
 //
 //	fill(int* out, float)
 func (ks *Kernels) FillFloat(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[int32], arg1 float32) error {
-	return stream.Launch(ks.Kernel.FillFloat, grid, kernelsBufferOrNull(out), arg1)
+	return ks.typed.FillFloat.Launch(stream, grid, &kernelsFillFloatArgs{out, arg1})
+}
+
+type kernelsFillFloatFloatPtrArgs struct {
+	out  *hsa.Buffer[int32]
+	arg1 float32
+	arg2 *hsa.Buffer[float32]
 }
 
 // FillFloatFloatPtr launches
 //
 //	fill(int* out, float, const float*)
 func (ks *Kernels) FillFloatFloatPtr(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[int32], arg1 float32, arg2 *hsa.Buffer[float32]) error {
-	return stream.Launch(ks.Kernel.FillFloatFloatPtr, grid, kernelsBufferOrNull(out), arg1, kernelsBufferOrNull(arg2))
+	return ks.typed.FillFloatFloatPtr.Launch(stream, grid, &kernelsFillFloatFloatPtrArgs{out, arg1, arg2})
+}
+
+type kernelsFillUnsignedIntArgs struct {
+	out  *hsa.Buffer[int32]
+	arg1 uint32
 }
 
 // FillUnsignedInt launches
 //
 //	fill(int* out, unsigned int)
 func (ks *Kernels) FillUnsignedInt(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[int32], arg1 uint32) error {
-	return stream.Launch(ks.Kernel.FillUnsignedInt, grid, kernelsBufferOrNull(out), arg1)
+	return ks.typed.FillUnsignedInt.Launch(stream, grid, &kernelsFillUnsignedIntArgs{out, arg1})
+}
+
+type kernelsKeywordsArgs struct {
+	func_  *hsa.Buffer[int32]
+	type_  int32
+	range_ int32
+	stream int32
+	grid   int32
+	ks     int32
+	hsa    int32
+	arg7   int32
+	nil    int32
 }
 
 // Keywords launches
 //
 //	keywords(int* func, int type, int range, int stream, int grid, int ks, int hsa, int _, int nil)
 func (ks_2 *Kernels) Keywords(stream_2 *hsa.Stream, grid_2 hsa.Grid, func_ *hsa.Buffer[int32], type_ int32, range_ int32, stream int32, grid int32, ks int32, hsa int32, arg7 int32, nil int32) error {
-	return stream_2.Launch(ks_2.Kernel.Keywords, grid_2, kernelsBufferOrNull(func_), type_, range_, stream, grid, ks, hsa, arg7, nil)
+	return ks_2.typed.Keywords.Launch(stream_2, grid_2, &kernelsKeywordsArgs{func_, type_, range_, stream, grid, ks, hsa, arg7, nil})
+}
+
+type kernelsModuleArgs struct {
+	out *hsa.Buffer[int32]
 }
 
 // Module launches
 //
 //	module(int* out)
 func (ks *Kernels) Module(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[int32]) error {
-	return stream.Launch(ks.Kernel.Module, grid, kernelsBufferOrNull(out))
+	return ks.typed.Module.Launch(stream, grid, &kernelsModuleArgs{out})
+}
+
+type kernelsNsTileFloatNeg2Args struct {
+	out  *hsa.Buffer[int32]
+	arg1 float32
 }
 
 // NsTileFloatNeg2 launches
 //
 //	ns::tile<float, -2>(int* out, float)
 func (ks *Kernels) NsTileFloatNeg2(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[int32], arg1 float32) error {
-	return stream.Launch(ks.Kernel.NsTileFloatNeg2, grid, kernelsBufferOrNull(out), arg1)
+	return ks.typed.NsTileFloatNeg2.Launch(stream, grid, &kernelsNsTileFloatNeg2Args{out, arg1})
+}
+
+type kernelsNsTileFloat2Args struct {
+	out  *hsa.Buffer[int32]
+	arg1 float32
 }
 
 // NsTileFloat2 launches
 //
 //	ns::tile<float, 2>(int* out, float)
 func (ks *Kernels) NsTileFloat2(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[int32], arg1 float32) error {
-	return stream.Launch(ks.Kernel.NsTileFloat2, grid, kernelsBufferOrNull(out), arg1)
+	return ks.typed.NsTileFloat2.Launch(stream, grid, &kernelsNsTileFloat2Args{out, arg1})
+}
+
+type kernelsNsTileUnsignedShort2Args struct {
+	out  *hsa.Buffer[int32]
+	arg1 uint16
 }
 
 // NsTileUnsignedShort2 launches
 //
 //	ns::tile<unsigned short, 2>(int* out, unsigned short)
 func (ks *Kernels) NsTileUnsignedShort2(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[int32], arg1 uint16) error {
-	return stream.Launch(ks.Kernel.NsTileUnsignedShort2, grid, kernelsBufferOrNull(out), arg1)
+	return ks.typed.NsTileUnsignedShort2.Launch(stream, grid, &kernelsNsTileUnsignedShort2Args{out, arg1})
+}
+
+type kernelsPackIntCharArgs struct {
+	out    *hsa.Buffer[int32]
+	rest   int32
+	rest_2 int8
 }
 
 // PackIntChar launches
 //
 //	pack<int, char>(int* out, int rest, char rest)
 func (ks *Kernels) PackIntChar(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[int32], rest int32, rest_2 int8) error {
-	return stream.Launch(ks.Kernel.PackIntChar, grid, kernelsBufferOrNull(out), rest, rest_2)
+	return ks.typed.PackIntChar.Launch(stream, grid, &kernelsPackIntCharArgs{out, rest, rest_2})
+}
+
+type kernelsResetNamesArgs struct {
+	out   *hsa.Buffer[int32]
+	inner KernelsInner_2
 }
 
 // ResetNames launches
 //
 //	reset(int* out, Inner inner)
 func (ks *Kernels) ResetNames(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[int32], inner KernelsInner_2) error {
-	return stream.Launch(ks.Kernel.ResetNames, grid, kernelsBufferOrNull(out), inner)
+	return ks.typed.ResetNames.Launch(stream, grid, &kernelsResetNamesArgs{out, inner})
+}
+
+type kernelsTwoWordsArgs struct {
+	out *hsa.Buffer[int32]
 }
 
 // TwoWords launches
 //
 //	twoWords(int* out)
 func (ks *Kernels) TwoWords(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[int32]) error {
-	return stream.Launch(ks.Kernel.TwoWords, grid, kernelsBufferOrNull(out))
+	return ks.typed.TwoWords.Launch(stream, grid, &kernelsTwoWordsArgs{out})
+}
+
+type kernelsTwoWords_2Args struct {
+	out *hsa.Buffer[int32]
 }
 
 // TwoWords_2 launches
 //
 //	two_words(int* out)
 func (ks *Kernels) TwoWords_2(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[int32]) error {
-	return stream.Launch(ks.Kernel.TwoWords_2, grid, kernelsBufferOrNull(out))
+	return ks.typed.TwoWords_2.Launch(stream, grid, &kernelsTwoWords_2Args{out})
+}
+
+type kernelsResetOtherArgs struct {
+	out   *hsa.Buffer[int32]
+	inner KernelsInner_2
 }
 
 // ResetOther launches
 //
 //	reset(int* out, Inner inner)
 func (ks *Kernels) ResetOther(stream *hsa.Stream, grid hsa.Grid, out *hsa.Buffer[int32], inner KernelsInner_2) error {
-	return stream.Launch(ks.Kernel.ResetOther, grid, kernelsBufferOrNull(out), inner)
+	return ks.typed.ResetOther.Launch(stream, grid, &kernelsResetOtherArgs{out, inner})
+}
+
+type kernelsReverseArgs struct {
+	data   *hsa.Buffer[[4]float32]
+	tile   hsa.Local
+	t      KernelsTransform
+	range_ [2]uint8
 }
 
 // Reverse launches
 //
 //	reverse(float4* data, float4* tile, transform t, uchar2 range)
 func (ks *Kernels) Reverse(stream *hsa.Stream, grid hsa.Grid, data *hsa.Buffer[[4]float32], tile hsa.Local, t KernelsTransform, range_ [2]uint8) error {
-	return stream.Launch(ks.Kernel.Reverse, grid, kernelsBufferOrNull(data), tile, t, range_)
+	return ks.typed.Reverse.Launch(stream, grid, &kernelsReverseArgs{data, tile, t, range_})
 }
 
 // A KernelsRecorder adds launches to a sequence, as [hsa.Sequence.Add] does.
