@@ -33,6 +33,24 @@ type Target struct {
 	TrapsOff bool
 	// Preview marks a chip that never shipped, and has no device code.
 	Preview bool
+	// APU marks a chip that is always part of a CPU. See [IsAPU].
+	APU bool
+}
+
+// MI300A is the PCI device id of the one APU whose target cards have too.
+const MI300A = 0x74a0
+
+// IsAPU reports whether a GPU shares the CPU's memory. It goes by the chip and
+// its PCI device id, since only an open render node would say.
+func IsAPU(chip Versioned, device uint64) bool {
+	t := ByVersion(chip.Version())
+	return t != nil && t.APU || device == MI300A
+}
+
+// CanPartition reports whether a card of that chip can appear as several GPUs.
+func CanPartition(chip Versioned) bool {
+	const first = 90400
+	return major(chip.Version()) == major(first) && chip.Version() >= first
 }
 
 // Known reports whether ROCr and HIP give the chip an index. t may be nil.

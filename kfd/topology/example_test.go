@@ -44,3 +44,20 @@ func Example() {
 	// AMD Radeon RX 6400 gfx1034 12 /dev/dri/renderD132
 	// gfx1103 not selected by HIP_VISIBLE_DEVICES="1"
 }
+
+func ExampleNode_Usage() {
+	machine := ioctl.System()
+	sys, _ := topology.Discover(machine, os.LookupEnv)
+	for i, g := range sys.GPUs {
+		u := g.Usage(machine)
+		if u.MemoryUsed != nil {
+			fmt.Println("GPU", i, "has", g.VRAM-*u.MemoryUsed, "bytes free")
+		}
+		switch {
+		case u.Asleep:
+			fmt.Println("GPU", i, "is asleep")
+		case u.Watts != nil:
+			fmt.Println("GPU", i, "draws", *u.Watts, "W")
+		}
+	}
+}

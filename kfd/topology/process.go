@@ -10,7 +10,10 @@ import (
 	"strings"
 )
 
-// A Usage is what one process holds on one GPU.
+// processDir has a directory for each process that has KFD open.
+const processDir = "sys/class/kfd/kfd/proc"
+
+// A Usage is what one process holds on one GPU. See also [GPUUsage].
 type Usage struct {
 	// PID is the process's number outside any container.
 	PID int
@@ -26,12 +29,11 @@ type Usage struct {
 // GPUID. Graphics clients do not use KFD, and are not listed. The error matches
 // [errors.ErrUnsupported] where src keeps no such list.
 func Processes(src Source) ([]Usage, error) {
-	const dir = "sys/class/kfd/kfd/proc"
 	host := src.Host()
-	if !exists(host, dir) {
-		return nil, fmt.Errorf("listing processes needs /%s of a running Linux machine: %w", dir, errors.ErrUnsupported)
+	if !exists(host, processDir) {
+		return nil, fmt.Errorf("listing processes needs /%s of a running Linux machine: %w", processDir, errors.ErrUnsupported)
 	}
-	pids, err := numberedEntries(host, dir)
+	pids, err := numberedEntries(host, processDir)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +44,7 @@ func Processes(src Source) ([]Usage, error) {
 		if named {
 			command = readName(host, "proc/"+strconv.Itoa(pid)+"/comm")
 		}
-		byGPU := readUsage(host, dir+"/"+strconv.Itoa(pid))
+		byGPU := readUsage(host, processDir+"/"+strconv.Itoa(pid))
 		for _, id := range slices.Sorted(maps.Keys(byGPU)) {
 			u := byGPU[id]
 			u.PID, u.Command, u.GPUID = pid, command, id
@@ -50,6 +52,22 @@ func Processes(src Source) ([]Usage, error) {
 		}
 	}
 	return all, nil
+}
+
+// heldByProcesses adds up the VRAM that KFD's processes hold on a GPU. It is nil
+// where the machine keeps no list of them.
+func heldByProcesses(host fs.FS, gpuID uint32) *uint64 {
+	pids, err := numberedEntries(host, processDir)
+	if err != nil || gpuID == 0 {
+		return nil
+	}
+	var sum uint64
+	for _, pid := range pids {
+		text := readName(host, processDir+"/"+strconv.Itoa(pid)+"/vram_"+strconv.Itoa(int(gpuID)))
+		size, _ := strconv.ParseUint(text, 10, 64) // the process may have ended
+		sum += size
+	}
+	return &sum
 }
 
 // inPIDNamespace reports whether /proc numbers processes otherwise than KFD.

@@ -11,9 +11,10 @@ import (
 )
 
 // WriteSnapshot writes a description of src as text, for a bug report, which
-// [ParseSnapshot] reads. It holds the topology, which device files exist, and
-// the names and versions of the hardware and the kernel. Serial numbers are
-// replaced by 1, 2, 3 and so on, so that equal ones stay equal.
+// [ParseSnapshot] reads. It holds the topology, which device files exist, the
+// names and versions of the hardware and the kernel, and what [Node.Usage] reads
+// of each card. Serial numbers are replaced by 1, 2, 3 and so on, so that equal
+// ones stay equal.
 //
 // A machine with no KFD has a snapshot too, which gives the same diagnosis.
 func WriteSnapshot(w io.Writer, src Source) error {
@@ -46,6 +47,7 @@ func WriteSnapshot(w io.Writer, src Source) error {
 	}
 	if src.Host() != nil {
 		s.host(src, nodes)
+		s.cards(src.Host(), nodes)
 	}
 	s.file(endFile, "")
 	return errors.Join(s.err, s.Flush())
@@ -108,6 +110,20 @@ func (s *saver) host(src Source, nodes []*Node) {
 		}
 	}
 	s.file(hostDir+"/proc/cpuinfo", "model name : "+cpuModel(host))
+}
+
+// cards saves the very files that [Node.Usage] reads, and so wakes no GPU either.
+func (s *saver) cards(host fs.FS, nodes []*Node) {
+	saved := map[PCIAddress]bool{}
+	for _, n := range nodes {
+		c := n.card(host)
+		if c == nil || saved[c.address] {
+			continue
+		}
+		saved[c.address] = true
+		c.onRead = func(name, text string) { s.file(hostDir+"/"+name, text) }
+		c.usage(n)
+	}
 }
 
 func (s *saver) copy(fsys fs.FS, name string) {
