@@ -111,8 +111,8 @@ func (d *Device) CanAccess(peer *Device) bool {
 }
 
 // Memory returns how many bytes of device memory are free, counting what the
-// runtime keeps for reuse, and how many there are. Other processes draw on the
-// same memory, so the first figure is an estimate.
+// runtime keeps for reuse, and how many there are. What other programs hold, the
+// desktop included, is not free. They may take more at any moment.
 func (d *Device) Memory() (free, total uint64, err error) {
 	if err := d.enterEvenIfStopped(); err != nil {
 		return 0, 0, err

@@ -206,6 +206,9 @@ func editable(t *testing.T, d ioctl.Driver) edited {
 				return err
 			}
 			text, err := fs.ReadFile(from, path)
+			if errors.Is(err, syscall.EBUSY) { // a sensor of a GPU that sleeps
+				return nil
+			}
 			to[path] = &fstest.MapFile{Data: text}
 			return err
 		}))

@@ -165,13 +165,21 @@ func (g *GPU) HostLink() (topology.Link, error) {
 	return topology.Link{From: g.node.ID, Type: topology.LinkPCIe}, err
 }
 
-// AvailableMemory estimates how many bytes of VRAM can still be allocated. Other
-// processes draw on the same memory.
+// AvailableMemory estimates how many bytes of VRAM can still be allocated without
+// evicting what other programs hold, the desktop included.
 func (g *GPU) AvailableMemory() (uint64, error) {
 	if g.isNil() {
 		return 0, errNilGPU
 	}
 	args := ioctl.GetAvailableMemoryArgs{GPUID: g.node.GPUID}
 	err := call(g.p, ioctl.AMDKFD_IOC_AVAILABLE_MEMORY, &args)
-	return args.Available, err
+	if err != nil {
+		return 0, err
+	}
+	// KFD counts only its own clients, and amdgpu counts them all.
+	used := g.node.MemoryUsage(g.p.driver).MemoryUsed
+	if used == nil {
+		return args.Available, nil
+	}
+	return min(args.Available, g.node.VRAM-*used), nil
 }

@@ -92,7 +92,7 @@ func (c Config) New(profiles ...string) (*Driver, error) {
 		m.Close()
 		return nil, err
 	}
-	d := &Driver{driver: linux, host: desc.Host, machine: m}
+	d := &Driver{driver: linux, host: m.Host(desc.Host), machine: m}
 	stop := func() {}
 	if desc.FreeBSD {
 		d.driver, stop = freebsd(linux, m)

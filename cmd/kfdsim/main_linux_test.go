@@ -86,6 +86,9 @@ func TestCommand(t *testing.T) {
 		{name: "files of two GPUs", script: "kfdsim -gpu gfx1103,gfx1103 -- client files"},
 		{name: "shell tools", script: `kfdsim -- sh -c 'test -c /dev/kfd && ls -lR /sys/class/kfd/kfd/topology/nodes/0 >/dev/null &&
 			cp -r /sys/class/kfd/kfd/topology copy && grep gfx_target copy/nodes/1/properties'`, stdout: "gfx_target_version 110000\n"},
+		{name: "a card's files", script: `kfdsim -gpu gfx1103,gfx1100 -- sh -c 'readlink /sys/class/drm/card1 /sys/class/drm/card1/device &&
+			cat /sys/class/drm/card1/device/mem_info_vram_total /sys/class/drm/renderD132/device/hwmon/*/temp1_input /sys/bus/pci/devices/0000:03:00.0/power/runtime_status'`,
+			stdout: "../../bus/pci/devices/0000:03:00.0/drm/card1\n../../../0000:03:00.0\n25753026560\n36000\nactive\n"},
 		{name: "signal storm", script: "kfdsim -- client storm"},
 		{name: "interrupted wait", script: "kfdsim -- client interrupt"},
 		{name: "child process", script: "kfdsim -- client parent"},

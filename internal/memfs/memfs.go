@@ -24,6 +24,12 @@ func (m *FS) Add(name, text string) bool { return m.add(name, &entry{text: text}
 // AddUnreadable is like Add, for a file that opens but fails with err when read.
 func (m *FS) AddUnreadable(name string, err error) bool { return m.add(name, &entry{err: err}) }
 
+// AddLive is like Add, for a file whose text is made when it is first read after
+// each opening. Its size is 0.
+func (m *FS) AddLive(name string, read func() (string, error)) bool {
+	return m.add(name, &entry{live: read})
+}
+
 func (m *FS) add(name string, e *entry) bool {
 	if !fs.ValidPath(name) || m.entries[name] != nil {
 		return false
@@ -54,6 +60,7 @@ func (m *FS) Open(name string) (fs.File, error) {
 type entry struct {
 	name, text string
 	err        error
+	live       func() (string, error)
 	dir        bool
 	children   []fs.DirEntry
 }
@@ -84,6 +91,10 @@ func (f *file) Stat() (fs.FileInfo, error) { return f.entry, nil }
 func (f *file) Close() error               { return nil }
 
 func (f *file) Read(p []byte) (int, error) {
+	if f.live != nil {
+		text, err := f.live()
+		f.entry, f.unread = &entry{name: f.name, err: err}, text
+	}
 	switch {
 	case f.dir:
 		return 0, &fs.PathError{Op: "read", Path: f.path, Err: fs.ErrInvalid}

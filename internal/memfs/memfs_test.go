@@ -3,6 +3,7 @@ package memfs
 import (
 	"errors"
 	"io/fs"
+	"strings"
 	"testing"
 	"testing/fstest"
 )
@@ -26,6 +27,21 @@ func TestFS(t *testing.T) {
 	m.AddUnreadable("denied", fs.ErrPermission)
 	if _, err := fs.ReadFile(m, "denied"); !errors.Is(err, fs.ErrPermission) {
 		t.Errorf("reading an unreadable file: %v", err)
+	}
+}
+
+func TestLiveFileIsMadeOnceForEachOpeningThatReads(t *testing.T) {
+	m, reads := New(), 0
+	m.AddLive("live", func() (string, error) {
+		reads++
+		return strings.Repeat("x", 1000*reads), nil
+	})
+	for want := 1000; want <= 2000; want += 1000 {
+		_, err := fs.Stat(m, "live")
+		text, readErr := fs.ReadFile(m, "live")
+		if err != nil || readErr != nil || len(text) != want {
+			t.Errorf("read %d bytes, want %d: %v, %v", len(text), want, err, readErr)
+		}
 	}
 }
 

@@ -105,6 +105,12 @@ type Knobs struct {
 	// Forbidden has a bit for each GPU whose render node gives EACCES, and which
 	// therefore sleeps, unless AlwaysOn has its bit too.
 	Forbidden, AlwaysOn uint64
+	// Asleep has a bit for each GPU that sleeps while no process is bound to it.
+	// Before Linux 7.3, reading one of its sensors wakes it for good.
+	Asleep uint64
+	// DesktopBytes is how much of each GPU's memory graphics clients hold. Only
+	// sysfs shows it, as KFD would evict them.
+	DesktopBytes uint64
 	// AnyStartIndex lets a queue start at the index that both of its pointers
 	// hold when it is created. Hardware starts at 0.
 	AnyStartIndex bool

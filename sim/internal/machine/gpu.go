@@ -25,6 +25,7 @@ type gpu struct {
 	engines uint64
 	xccs    uint64
 	save    saveArea
+	card    *card
 
 	vramUsed    uint64
 	vramRounded uint64 // with each object rounded up to a block
@@ -83,6 +84,7 @@ func (m *Machine) addDevices() error {
 			sdmaSlots: make(map[sdmaSlot]bool),
 		}
 		g.save = g.saveAreaSizes(m.cfg.Early)
+		g.card = m.cardOf(g)
 		m.gpus = append(m.gpus, g)
 	}
 	nodes, err := fs.ReadDir(desc.Topology, "nodes")

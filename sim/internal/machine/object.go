@@ -60,6 +60,7 @@ func (o *object) allocate(size uint64) (err error) {
 // account adds the object to KFD's totals, or with -1 takes it out.
 func (o *object) account(sign int64) {
 	size := o.memory.size
+	o.gpu.card.account(o, uint64(sign)*size)
 	switch {
 	case !o.counted:
 	case o.kind == vramMemory:

@@ -47,6 +47,9 @@ type GPU struct {
 	NoAtomics   bool   // its link to the CPU carries no atomics
 	ClockKHz    uint32 // of timestamps
 
+	// Card is the PCI device, which the partitions of one share.
+	Card *Card
+
 	// For AMDGPU_INFO_DEV_INFO.
 	Family, ChipRevision, ExternalRevision, PCIRevision uint32
 
@@ -79,6 +82,7 @@ func (m *Machine) assemble(nodes []*node) *Machine {
 			continue
 		}
 		g := describe(i, nodes)
+		g.Card = m.cardOf(g, n.chip)
 		m.GPUs = append(m.GPUs, g)
 		render := "renderD" + strconv.Itoa(g.RenderMinor)
 		device := "sys/class/drm/" + render + "/device/"

@@ -19,7 +19,7 @@
 //	cache LEVEL data|instruction KIB LINE CUS   one for each CUS compute units
 //	apu, small_bar, no_atomics, early, freebsd  quirks, with no value
 //
-// Serial numbers, PCI addresses and memory clocks are made up, and the last
+// Serial numbers, PCI addresses, memory clocks and sensors are made up, and the last
 // figure of nbio_version has not been confirmed on a real device.
 package profile
 

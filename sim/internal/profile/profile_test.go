@@ -120,6 +120,9 @@ func TestPeers(t *testing.T) {
 
 func TestReplayOfAWholeTreeChangesNothing(t *testing.T) {
 	m := build(t, "gfx1151", "gfx1100-smallbar", "gfx1030-noatomics")
+	for _, g := range m.GPUs {
+		g.Card.replay(nil) // only a running machine shows its sensors
+	}
 	again, err := Replay(m.Topology, m.Host)
 	if err != nil {
 		t.Fatal(err)

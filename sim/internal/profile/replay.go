@@ -10,7 +10,7 @@ import (
 )
 
 // Replay makes a machine from the topology tree of a real one. host, which may
-// be nil, supplies the GPUs' PCI revisions and product names.
+// be nil, supplies the GPUs' PCI revisions, product names and usage.
 //
 // Captures are often partial, and a kernel's tree never is. So Replay numbers
 // the nodes without gaps, leaves out those that a cgroup denied, corrects the
@@ -51,7 +51,11 @@ func Replay(tree, host fs.FS) (*Machine, error) {
 			return nil, err
 		}
 	}
-	return m.assemble(nodes), nil
+	m.assemble(nodes)
+	for _, g := range m.GPUs {
+		g.Card.replay(host)
+	}
+	return m, nil
 }
 
 // relink renumbers links, and drops those that lead nowhere.

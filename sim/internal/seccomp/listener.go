@@ -164,6 +164,12 @@ func (c *Call) Return(errno unix.Errno) {
 	_ = c.l.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r))
 }
 
+// ReturnValue makes the call succeed with a result, such as a count of bytes.
+func (c *Call) ReturnValue(value int64) {
+	r := response{id: c.id, value: value}
+	_ = c.l.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&r))
+}
+
 // ReturnFile makes the call return a new descriptor for the open file behind fd.
 func (c *Call) ReturnFile(fd int, closeOnExec bool) {
 	add := addFD{id: c.id, flags: unix.SECCOMP_ADDFD_FLAG_SEND, source: uint32(fd)}

@@ -60,10 +60,26 @@ func (s *Supervisor) pathCall(call *seccomp.Call, c pathCall) {
 	case accessFile:
 		call.Return(access(info, uint32(arg)))
 	case readLink:
-		call.Return(unix.EINVAL) // there are no links
+		s.readLink(call, name, c)
 	case readAttributes:
 		call.Return(unix.EOPNOTSUPP)
 	}
+}
+
+// readLink answers for the few directories that pass as links.
+func (s *Supervisor) readLink(call *seccomp.Call, name string, c pathCall) {
+	target, isLink := s.tree.links[name]
+	size := int(int32(call.Args[c.arg+1]))
+	if !isLink || size <= 0 {
+		call.Return(unix.EINVAL)
+		return
+	}
+	target = target[:min(len(target), size)]
+	if call.Write(call.Args[c.arg], []byte(target)) != nil {
+		call.Return(unix.EFAULT)
+		return
+	}
+	call.ReturnValue(int64(len(target)))
 }
 
 // absolute resolves a thread's path. It follows no symbolic link in name.

@@ -19,7 +19,7 @@ const (
 	statFile                 // arg points to a struct stat
 	statxFile                // arg points to a struct statx
 	accessFile               // arg holds the mode
-	readLink
+	readLink                 // arg points to a buffer, whose size is next
 	readAttributes
 )
 
@@ -40,7 +40,7 @@ var pathCalls = func() map[int]pathCall {
 		unix.SYS_STATX:      {action: statxFile, at: true, arg: 4, flags: 2},
 		unix.SYS_FACCESSAT:  {action: accessFile, at: true, arg: 2},
 		unix.SYS_FACCESSAT2: {action: accessFile, at: true, arg: 2},
-		unix.SYS_READLINKAT: {action: readLink, at: true},
+		unix.SYS_READLINKAT: {action: readLink, at: true, arg: 2},
 		unix.SYS_GETXATTR:   {action: readAttributes},
 		unix.SYS_LGETXATTR:  {action: readAttributes},
 		unix.SYS_LISTXATTR:  {action: readAttributes},

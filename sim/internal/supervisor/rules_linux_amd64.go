@@ -8,5 +8,5 @@ var legacyPathCalls = map[int]pathCall{
 	unix.SYS_STAT:     {action: statFile, arg: 1},
 	unix.SYS_LSTAT:    {action: statFile, arg: 1},
 	unix.SYS_ACCESS:   {action: accessFile, arg: 1},
-	unix.SYS_READLINK: {action: readLink},
+	unix.SYS_READLINK: {action: readLink, arg: 1},
 }

@@ -26,11 +26,13 @@ type standIns struct {
 const (
 	tempPrefix = "kfdsim-tree-"
 	tempRoot   = "stand-ins"
+
+	sysfsFileSize = 4096 // what stat says of any, whatever it holds
 )
 
 // open returns a read-only descriptor for a file or directory.
 func (t *tree) open(name string, info fs.FileInfo) (fd int, err error) {
-	_, changes := below(name, usageDir)
+	changes := t.changes(name)
 	if !info.IsDir() && (changes || !t.placed[name]) {
 		data, err := fs.ReadFile(t, name)
 		if err != nil {
@@ -102,9 +104,12 @@ func (t *tree) place(name string) (standIn string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if info.IsDir() {
+	switch {
+	case info.IsDir():
 		err = os.Mkdir(standIn, 0o755)
-	} else {
+	case t.changes(name): // nobody reads the stand-in, and reading a sensor wakes a GPU
+		err = os.WriteFile(standIn, make([]byte, sysfsFileSize), 0o444)
+	default:
 		var data []byte
 		if data, err = fs.ReadFile(t, name); err == nil {
 			err = os.WriteFile(standIn, data, 0o444)

@@ -61,7 +61,7 @@ func Start(cfg machine.Config, cmd *exec.Cmd) (*Supervisor, error) {
 	}
 	s.dmabufs = map[fileID]*dmabuf{}
 	s.backing = idOf(int(m.Backing().Fd()))
-	s.tree = newTree(m, cfg.Description.Host, s.usage)
+	s.tree = newTree(m, cfg.Description.Host, s.usage, func() { s.retire((*process).gone) })
 	s.ended, s.end = context.WithCancel(context.Background())
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = new(syscall.SysProcAttr)

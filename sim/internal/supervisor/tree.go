@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"testing/fstest"
 
@@ -20,7 +21,7 @@ const (
 	kfdDir      = "sys/devices/virtual/kfd/kfd"
 	kfdClassDir = "sys/class/kfd/kfd" // another name for kfdDir
 	topologyDir = kfdDir + "/topology"
-	usageDir    = kfdDir + "/proc"    // the only part that changes
+	usageDir    = kfdDir + "/proc"    // it changes, as do the files of cards
 	drmNumbers  = "sys/dev/char/226:" // a directory for each DRM minor
 
 	drmMajor = 226
@@ -38,12 +39,14 @@ type tree struct {
 	files    fstest.MapFS // all but the topology
 	topology fs.FS
 	usage    func() fs.FS      // makes usageDir
+	retire   func()            // takes back what ended processes held
 	numbers  map[string]uint64 // of the devices
+	cards
 	standIns
 }
 
-func newTree(m *machine.Machine, host fs.FS, usage func() fs.FS) *tree {
-	t := &tree{files: fstest.MapFS{}, topology: m.Topology(), usage: usage, numbers: map[string]uint64{}}
+func newTree(m *machine.Machine, host fs.FS, usage func() fs.FS, retire func()) *tree {
+	t := &tree{files: fstest.MapFS{}, topology: m.Topology(), usage: usage, retire: retire, numbers: map[string]uint64{}}
 	text := func(name, format string, args ...any) {
 		t.files[name] = &fstest.MapFile{Data: fmt.Appendf(nil, format+"\n", args...), Mode: 0o444}
 	}
@@ -91,6 +94,7 @@ func newTree(m *machine.Machine, host fs.FS, usage func() fs.FS) *tree {
 			dir(node + "/device/drm/" + render)
 		}
 	}
+	t.addCards(m.GPUs(), m.Host(host))
 	return t
 }
 
@@ -104,12 +108,11 @@ func (t *tree) simulates(path string) (name string, ok bool) {
 	if rest, ok := below(name, kfdClassDir); ok {
 		return kfdDir + rest, true
 	}
-	for _, root := range roots {
-		if _, ok := below(name, root); ok {
-			return name, true
-		}
+	holdsName := func(root string) bool {
+		_, ok := below(name, root)
+		return ok
 	}
-	return name, strings.HasPrefix(name, drmNumbers)
+	return name, slices.ContainsFunc(roots, holdsName) || slices.ContainsFunc(t.cardDirs, holdsName) || strings.HasPrefix(name, drmNumbers)
 }
 
 // below reports whether name is dir or lies in it, and returns what follows dir.
@@ -126,7 +129,18 @@ func (t *tree) Open(name string) (fs.File, error) {
 	if rest, ok := below(name, usageDir); ok {
 		return t.usage().Open(path.Clean("." + rest))
 	}
+	if source, ok := t.cardFiles[name]; ok {
+		t.retire()
+		return t.host.Open(source)
+	}
 	return t.files.Open(name)
+}
+
+// changes reports whether a file's text, or a directory's entries, can change.
+func (t *tree) changes(name string) bool {
+	_, ofProcess := below(name, usageDir)
+	_, ofCard := t.cardFiles[name]
+	return ofProcess || ofCard
 }
 
 func isDevice(info fs.FileInfo) bool { return info.Mode()&fs.ModeDevice != 0 }
