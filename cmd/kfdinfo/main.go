@@ -11,8 +11,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"strings"
+	"time"
 
 	"github.com/gokfd/gokfd/cmd/kfdinfo/internal/report"
 	"github.com/gokfd/gokfd/internal/cli"
@@ -22,14 +21,19 @@ import (
 )
 
 const synopsis = `Usage: kfdinfo [-v] [-json | -format FORMAT | -targets | -ps] [-topology DIR|FILE | -sim PROFILE] [-save FILE]
+       kfdinfo -watch [-interval TIME] [-count N]
+       kfdinfo -link DIR
 
 List AMD GPUs as a HIP program would see them, and say why any is hidden.
 Exit status: 0 with a GPU, 77 with none to use, 1 on failure, 2 on misuse.
-Through a link named rocminfo, rocm_agent_enumerator or amdgpu-arch it acts as that tool.`
+Under the name of one of AMD's tools, such as rocminfo, it acts as that tool.`
 
 const examples = `  kfdinfo                             this machine's GPUs
+  kfdinfo -watch                      their load, memory and processes, each second
+  kfdinfo -format prometheus          the same for a metrics collector
   kfdinfo -sim gfx1103,gfx1201        two simulated ones
   kfdinfo -targets | sort -u          what to compile for
+  kfdinfo -link ~/.local/bin          stand in for rocminfo and the like
   kfdinfo -save gpu.txtar             a snapshot for a bug report
   kfdinfo -v -topology gpu.txtar      everything in one
   kfdinfo -format dot | dot -Tsvg     a drawing of the links`
@@ -42,44 +46,50 @@ type process struct {
 	machine        topology.Source
 }
 
-func main() {
-	p := process{os.Stdin, os.Stdout, os.Stderr, os.LookupEnv, ioctl.System()}
-	os.Exit(p.run(os.Args))
+func main() { os.Exit(runAsProgram(ioctl.System())) }
+
+func runAsProgram(machine topology.Source) int {
+	cli.SurviveClosedPipes() // see output
+	return process{os.Stdin, os.Stdout, os.Stderr, os.LookupEnv, machine}.run(os.Args)
 }
 
-// run acts as the tool that args[0] names.
+// run acts as the tool that the command line means.
 func (p process) run(args []string) int {
-	name := strings.TrimSuffix(filepath.Base(args[0]), ".exe")
-	switch {
-	case name == "rocminfo":
-		return p.rocminfo(args[1:])
-	case name == "rocm_agent_enumerator":
-		return p.agentEnumerator(args[0], args[1:])
-	case strings.HasPrefix(name, "amdgpu-arch"): // Debian adds LLVM's version
-		return p.amdgpuArch(args[1:])
-	case p.calledAsResolvedRocminfo(args):
-		fmt.Fprintln(p.stderr, "kfdinfo: acting as rocminfo, a symbolic link to this program; -format text gives the table")
-		return p.rocminfo(nil)
+	t, path := p.identify(args)
+	if t == nil {
+		return p.kfdinfo(args[1:])
 	}
-	return p.kfdinfo(args[1:])
+	return t.run(p, path, args[1:])
+}
+
+// command starts a command that writes to the process's streams.
+func (p process) command(name, synopsis, examples string) *cli.Command {
+	return cli.New(name, synopsis, examples, &output{w: p.stdout}, p.stderr)
 }
 
 func (p process) kfdinfo(args []string) (status int) {
-	c := cli.New("kfdinfo", synopsis, examples, p.stdout, p.stderr)
+	out := &output{w: p.stdout}
+	c := cli.New("kfdinfo", synopsis, examples, out, p.stderr)
 	defer c.Finish(&status)
 	var (
-		verbose = c.Bool("v", false, "show everything: caches, memory banks, firmware, capabilities, links")
+		verbose = c.Bool("v", false, "show everything: usage, caches, memory banks, firmware, capabilities, links")
 		asJSON  = c.Bool("json", false, "the same as -format json")
-		format  = c.String("format", "", "print as `FORMAT`: text (the default), json, rocminfo or dot")
+		format  = c.String("format", "", "print as `FORMAT`: text (the default), json, prometheus, rocminfo or dot")
 		targets = c.Bool("targets", false, "print each GPU's target, one a line")
 		ps      = c.Bool("ps", false, "list the processes that hold each GPU, as text or JSON")
 		save    = c.String("save", "", "also write a snapshot without serial numbers to `FILE`; with -, print only that")
+		link    = c.String("link", "", "give this program the names of AMD's tools in `DIR`")
+		watch   = addWatchFlags(c)
 		from    = addSourceFlags(c)
 	)
 	if status, done := parse(c, args); done {
 		return status
 	}
+	if *link != "" {
+		return linkTools(c, *link)
+	}
 	view, err := chooseView(*format, *asJSON, *targets, *ps, *verbose)
+	err = cmp.Or(watch.check(c), err)
 	if err != nil {
 		return c.Misuse("%v", err)
 	}
@@ -101,7 +111,10 @@ func (p process) kfdinfo(args []string) (status int) {
 	}
 	r := report.New(src, env)
 	r.Origin = from.origin()
-	if !*targets && !*ps { // they need only sysfs, and no permission
+	if *watch.on {
+		return watch.run(c, r, out, p.screen)
+	}
+	if !*targets && !*ps && *format != "prometheus" { // they need only sysfs, and no permission
 		r.AskKernel()
 	}
 	return show(c, r, view)
@@ -136,10 +149,12 @@ func chooseView(format string, asJSON, targets, ps, verbose bool) (view, error) 
 		return (*report.Report).JSON, nil
 	case format == "rocminfo":
 		return (*report.Report).Rocminfo, nil
+	case format == "prometheus":
+		return (*report.Report).Prometheus, nil
 	case format == "dot":
 		return (*report.Report).Dot, nil
 	}
-	return nil, fmt.Errorf("unknown format %q: use text, json, rocminfo or dot", format)
+	return nil, fmt.Errorf("unknown format %q: use text, json, prometheus, rocminfo or dot", format)
 }
 
 // show prints a view and what went wrong, and returns the exit status.
@@ -161,7 +176,12 @@ func parse(c *cli.Command, args []string) (status int, done bool) {
 		return status, true
 	}
 	if c.NArg() > 0 {
-		return c.Misuse("unexpected argument %q; a snapshot goes after -topology", c.Arg(0)), true
+		hint := "a snapshot goes after -topology"
+		_, err := time.ParseDuration(c.Arg(0))
+		if err == nil {
+			hint = "the time between frames goes after -interval"
+		}
+		return c.Misuse("unexpected argument %q; %s", c.Arg(0), hint), true
 	}
 	c.Visit(func(f *flag.Flag) {
 		if !done && f.Value.String() == "" {

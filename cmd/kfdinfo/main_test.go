@@ -62,6 +62,7 @@ func TestViews(t *testing.T) {
 	const machine = "HIP_VISIBLE_DEVICES=2,0,1,7 HSA_OVERRIDE_GFX_VERSION_3=10.3.0 kfdinfo -sim gfx90a,gfx90a,gfx1034,gfx1103 "
 	for file, line := range map[string]string{
 		"default.txt":  machine,
+		"metrics.prom": "kfdinfo -sim gfx1103,gfx942 -format prometheus",
 		"graph.dot":    machine + "-format dot",
 		"verbose.txt":  "kfdinfo -sim gfx1201 -v",
 		"rocminfo.txt": "kfdinfo -sim gfx942 -format rocminfo",
@@ -169,6 +170,14 @@ func TestCommandLines(t *testing.T) {
 		{"kfdinfo -topology main.go", 1, "^$", "not a KFD topology"},
 		{"kfdinfo -save no/such" + two, 1, "^$", "no/such"},
 
+		{"kfdinfo -format prometheus", 77, "^$", "modprobe"},
+		{"kfdinfo -watch", 77, "^$", "modprobe"},
+		{"kfdinfo -watch -json", 2, "^$", "-watch does not go with -json"},
+		{"kfdinfo -watch 2s", 2, "^$", "after -interval"},
+		{"kfdinfo -watch -interval 0", 2, "^$", "at least 10ms"},
+		{"kfdinfo -count 3", 2, "^$", "-count needs -watch"},
+		{"kfdinfo -link x -v", 2, "^$", "no other flag"},
+
 		{"/bin/rocminfo", 1, "NOT loaded", "modprobe"},
 		{"ROCR_VISIBLE_DEVICES= rocminfo" + two, 0, `\*\*\* Done`, "ROCR_VISIBLE_DEVICES"},
 		{"rocm_agent_enumerator", 0, "^$", "^$"},
@@ -177,6 +186,24 @@ func TestCommandLines(t *testing.T) {
 		{"rocm_agent_enumerator -name" + two, 0, `^gfx90a:sramecc\+:xnack-\ngfx1034\n$`, "^$"},
 		{"HSA_XNACK=1 rocm_agent_enumerator -name" + two, 0, `^gfx90a:sramecc\+:xnack-\n`, "^$"}, // the gfx10 GPU forbids it
 		{"HSA_XNACK=1 rocm_agent_enumerator -name -sim gfx90a", 0, `^gfx90a:sramecc\+:xnack\+\n$`, "^$"},
+		{"rocminfo --unknown word" + two, 0, `\*\*\* Done`, "^$"},
+		{"rocm_agent_enumerator --type gpu -t" + two, 0, "^gfx90a\ngfx1034\n$", "^$"},
+		{"rocm_agent_enumerator -h", 0, "^Usage: rocm_agent_enumerator", "^$"},
+		{"offload-arch", 1, "^$", "no AMD GPU"},
+		{"offload-arch --only=nvptx" + two, 1, "^$", "only AMD"},
+		{"offload-arch gfx906", 2, "^$", "cannot look up"},
+		{"x86_64-linux-gnu-offload-arch-22.exe" + two, 0, "^gfx90a\ngfx1034\n$", "^$"},
+		{"amdgpu-arch19" + two, 0, "^gfx90a\ngfx1034\n$", "^$"},
+		{"offload-arch -c" + two, 0, `^gfx90a:sramecc\+:xnack-\n$`, "^$"},
+		{"offload-arch -n -t" + two, 0, "^gfx90a 1002:740F amdgcn-amd-amdhsa\n$", "^$"},
+		{"offload-arch -v" + two, 0, `^gfx90a \S+ 1002:740F amdgcn-amd-amdhsa\ngfx1034 .*\n$`, "^$"},
+		{"amdgpu-offload-arch", 1, "^$", "no AMD GPU"},
+		{"amdgpu-offload-arch -a" + two, 0, "^gfx90a\ngfx1034\n$", "^$"},
+		{"ROCR_VISIBLE_DEVICES=1 amdgpu-offload-arch" + two, 0, "^gfx1034\n$", "^$"},
+		{"ROCR_VISIBLE_DEVICES= amdgpu-offload-arch" + two, 1, "^$", "ROCR_VISIBLE_DEVICES"},
+		{"mygpu -d gfx900" + two, 0, "^gfx90a\n$", "^$"},
+		{"mygpu -d gfx900", 0, "^gfx900\n$", "^$"},
+		{"mygpu", 1, "^$", "no AMD GPU"},
 		{"amdgpu-arch", 1, "^$", "no AMD GPU"},
 		{"HSA_OVERRIDE_GFX_VERSION=10.3.0 amdgpu-arch-22 --only=amdgpu" + two, 0, "^gfx90a\ngfx1034\n$", "^$"},
 	} {
@@ -216,7 +243,7 @@ func newSpy(t *testing.T, refuse error) *spy {
 
 func TestNoGPUIsWoken(t *testing.T) {
 	queries := []string{"/dev/kfd", ioctl.AMDKFD_IOC_GET_VERSION.String(), ioctl.AMDKFD_IOC_SET_XNACK_MODE.String()}
-	for flag, want := range map[string][]string{"-v": queries, "-json": queries, "-format=rocminfo": queries, "-targets": nil, "-ps": nil} {
+	for flag, want := range map[string][]string{"-v": queries, "-json": queries, "-format=rocminfo": queries, "-targets": nil, "-ps": nil, "-format=prometheus": nil} {
 		d := newSpy(t, nil)
 		runOn(d, "", "kfdinfo", flag).want(t, 0, "", "^$")
 		if diff := cmp.Diff(want, d.calls); diff != "" {
@@ -246,7 +273,7 @@ func TestDamageFailsEveryViewButCostsNoOtherGPU(t *testing.T) {
 	for file, text := range map[string]string{"nodes/1/properties": "simd_count 6 4\n", "nodes/1/caches/7/properties": "size ten\n"} {
 		tree := topotest.New(110000, 120001)
 		tree[file] = text
-		for _, view := range []string{"", "-v", "-json", "-targets", "-format dot", "-format rocminfo"} {
+		for _, view := range []string{"", "-v", "-json", "-targets", "-format dot", "-format rocminfo", "-format prometheus", "-watch"} {
 			piped(tree.Text(), "kfdinfo "+view).want(t, 1, "gfx1201", `^kfdinfo: standard input:\d+: `+file+":1: .*\n$")
 		}
 	}
@@ -260,7 +287,7 @@ func TestNamesStayText(t *testing.T) {
 		"host/sys/class/drm/renderD128/device/product_name": hostile, "host/proc/cpuinfo": "model name : " + hostile,
 		"host/proc/sys/kernel/osrelease": hostile, "host/sys/module/amdgpu/version": hostile,
 	})
-	for _, view := range []string{"", "-v", "-json", "-format dot", "-format rocminfo"} {
+	for _, view := range []string{"", "-v", "-json", "-format dot", "-format rocminfo", "-format prometheus", "-watch -count 1"} {
 		r := piped(tree.Text(), "HIP_VISIBLE_DEVICES=0,\x1b[2J kfdinfo "+view)
 		r.want(t, 0, `^[ -~\t\n]*evil[ -~\t\n]*$`, "^$")
 		quoted := regexp.MustCompile(`"(\\.|[^"\\])*"`)
@@ -312,10 +339,12 @@ func TestPartitionsStayReadable(t *testing.T) {
 func TestFullOutput(t *testing.T) {
 	simulated := []string{"-sim", "gfx1100,gfx1100"}
 	for name, lists := range map[string][][]string{
-		"kfdinfo":               {simulated, append(simulated, "-json"), append(simulated, "-save", "-")},
+		"kfdinfo":               {simulated, append(simulated, "-json"), append(simulated, "-save", "-"), append(simulated, "-watch", "-count", "1")},
 		"rocminfo":              {simulated},
 		"rocm_agent_enumerator": {simulated, append(simulated, "-name")},
 		"amdgpu-arch":           {simulated},
+		"offload-arch":          {simulated, append(simulated, "-c")},
+		"mygpu":                 {simulated},
 	} {
 		clitest.CheckFullOutput(t, func(args []string, stdout, stderr io.Writer) int {
 			return process{nil, stdout, stderr, topotest.Env(), nil}.run(append([]string{name}, args...))
@@ -354,6 +383,9 @@ func TestManual(t *testing.T) {
 	var keys []string
 	for _, m := range regexp.MustCompile(`(?m)^ {2,6}"(\w+)":`).FindAllStringSubmatch(string(testenv.Testdata(t, "kfdinfo/v1.json")), -1) {
 		keys = append(keys, m[1])
+	}
+	for _, usage := range usages(t, run("kfdinfo -json -sim gfx1100").stdout) {
+		keys = slices.AppendSeq(keys, maps.Keys(usage))
 	}
 	for _, word := range append(keys, sim.Profiles()...) {
 		if !strings.Contains(string(text), "`"+word+"`") {

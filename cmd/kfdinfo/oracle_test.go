@@ -134,15 +134,20 @@ func TestOracleFilters(t *testing.T) {
 }
 
 func TestOracleAmdgpuArch(t *testing.T) {
-	b, theirs := newBench(t), testenv.Program(t, "amdgpu-arch-22")
-	link := filepath.Join(t.TempDir(), "amdgpu-arch")
+	b := newBench(t)
+	b.actsAs(t, "amdgpu-arch-22")
+	b.actsAs(t, "offload-arch-22")
+}
+
+func (b bench) actsAs(t *testing.T, name string) {
+	theirs, link := testenv.Program(t, name), filepath.Join(t.TempDir(), name)
 	if err := os.Symlink(b.kfdinfo, link); err != nil {
 		t.Fatal(err)
 	}
 	flags := []string{"-gpu", "gfx950,gfx90a,gfx1034"}
 	for _, env := range [][]string{nil, {"ROCR_VISIBLE_DEVICES=1", "HIP_VISIBLE_DEVICES=", "HSA_OVERRIDE_GFX_VERSION=10.3.0"}} {
 		if want, got := b.output(t, flags, env, theirs), b.output(t, flags, env, link); got != want || got == "" {
-			t.Errorf("%q: LLVM's prints %q, and ours %q", env, want, got)
+			t.Errorf("%q: LLVM's %s prints %q, and ours %q", env, name, want, got)
 		}
 	}
 }
@@ -198,10 +203,14 @@ func BenchmarkAgainstRocminfo(b *testing.B) {
 // argument is one command, and the rest are the other.
 const raceVariable = "KFDINFO_TEST_RACE"
 
-func TestMain(m *testing.M) {
-	if os.Getenv(raceVariable) == "" {
-		os.Exit(m.Run())
+func init() {
+	if os.Getenv(raceVariable) != "" {
+		race()
+		os.Exit(0)
 	}
+}
+
+func race() {
 	const rounds = 21
 	var times [2][rounds]float64
 	for round := range rounds {

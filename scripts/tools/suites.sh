@@ -5,6 +5,7 @@ suite_packages=(
 	xz-utils                                                                            # source packages
 	rocminfo libamdhip64-5 rocm-opencl-icd clinfo libclang-common-17-dev                # ROCm's runtimes
 	hipcc                                                                               # with HIP's headers, for kfdgen
+	rocm-smi promtool cmake make                                                        # they judge kfdinfo
 	g++ libgtest-dev libhsakmt-dev llvm-17-dev libdrm-dev libnuma-dev                   # to build kfdtest
 	libblas3 libgfortran5                                                               # rocBLAS's reference
 	libboost-program-options1.83.0 libfftw3-double3 libfftw3-single3 libsqlite3-0       # rocFFT's

@@ -78,6 +78,7 @@ type gpu struct {
 	ShaderEngines int      `json:"shader_engines"`
 	WavefrontSize int      `json:"wavefront_size"`
 	Capabilities  []string `json:"capabilities"`
+	Usage         usage    `json:"usage,omitzero"`
 }
 
 type bank struct {
@@ -160,7 +161,7 @@ func (r *Report) agent(n *topology.Node, shown map[int]bool) agent {
 	if n.IsGPU() {
 		a.gpu = &gpu{
 			n.VRAM, n.PCI.String(), n.UUID(), n.GPUID, n.RenderNode(), isAPU(n), n.LargeBAR,
-			n.XCCs, n.ShaderEngines, n.Properties.Int("wave_front_size"), n.Capability.Names(),
+			n.XCCs, n.ShaderEngines, n.Properties.Int("wave_front_size"), n.Capability.Names(), jsonUsage(r.usage(n)),
 		}
 	}
 	for _, b := range read(r, n.Banks) {

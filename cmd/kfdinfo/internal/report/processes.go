@@ -9,7 +9,8 @@ import (
 	"github.com/gokfd/gokfd/kfd/topology"
 )
 
-type usage struct {
+// A holder is what one process has on one GPU.
+type holder struct {
 	GPU           int    `json:"gpu"`
 	Node          int    `json:"node"`
 	PID           int    `json:"pid"`
@@ -19,9 +20,9 @@ type usage struct {
 	SDMAQueues    int    `json:"sdma_queues"`
 }
 
-// usages lists who holds the visible GPUs, in their order.
-func (r *Report) usages() ([]usage, error) {
-	list := []usage{}
+// holders lists who holds the visible GPUs, in their order.
+func (r *Report) holders() ([]holder, error) {
+	list := []holder{}
 	if len(r.GPUs) == 0 {
 		return list, nil
 	}
@@ -35,19 +36,23 @@ func (r *Report) usages() ([]usage, error) {
 	}
 	for _, u := range all {
 		if i, ok := index[u.GPUID]; ok {
-			list = append(list, usage{i, r.GPUs[i].ID, u.PID, u.Command, u.VRAM, u.ComputeQueues, u.SDMAQueues})
+			list = append(list, holder{i, r.GPUs[i].ID, u.PID, u.Command, u.VRAM, u.ComputeQueues, u.SDMAQueues})
 		}
 	}
-	slices.SortStableFunc(list, func(a, b usage) int { return a.GPU - b.GPU })
+	slices.SortStableFunc(list, func(a, b holder) int { return a.GPU - b.GPU })
 	return list, nil
 }
 
 // Processes prints who holds each GPU.
 func (r *Report) Processes(w io.Writer) error {
-	list, err := r.usages()
+	list, err := r.holders()
 	if err != nil {
 		return err
 	}
+	return r.holderTable(w, list)
+}
+
+func (r *Report) holderTable(w io.Writer, list []holder) error {
 	t := table(w)
 	fmt.Fprintln(t, "GPU\tTARGET\tPID\tCOMMAND\tVRAM\tCOMPUTE QUEUES\tSDMA QUEUES")
 	for _, u := range list {
@@ -58,12 +63,12 @@ func (r *Report) Processes(w io.Writer) error {
 
 // ProcessesJSON is Processes for a program.
 func (r *Report) ProcessesJSON(w io.Writer) error {
-	list, err := r.usages()
+	list, err := r.holders()
 	if err != nil {
 		return err
 	}
 	return encode(w, struct {
-		Version   int     `json:"version"`
-		Processes []usage `json:"processes"`
+		Version   int      `json:"version"`
+		Processes []holder `json:"processes"`
 	}{jsonVersion, list})
 }

@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
 )
@@ -50,11 +52,14 @@ type Report struct {
 	denied   map[int]error      // by node: why its devices would not open
 	products map[cardKey]string // a look-up may read a large file
 	damage   []error
+
+	sensors map[topology.PCIAddress]reading // by card
+	now     time.Time                       // of the frame that is being made, if the report is watched
 }
 
 // New discovers the GPUs of src.
 func New(src topology.Source, env Env) *Report {
-	r := &Report{src: src, env: env, denied: map[int]error{}, products: map[cardKey]string{}}
+	r := &Report{src: src, env: env, denied: map[int]error{}, products: map[cardKey]string{}, sensors: map[topology.PCIAddress]reading{}}
 	var err error
 	r.System, err = topology.Discover(src, env)
 	errors.As(err, &r.Diagnosis)
@@ -129,7 +134,7 @@ type cardKey struct {
 
 func cardOf(n *topology.Node) cardKey {
 	key := cardKey{n.PCI, n.Properties.Uint("device_id")}
-	if n.Target.Major == 9 && n.Target.Minor >= 4 { // only these can be partitioned
+	if gfx.CanPartition(n.Target) {
 		key.pci.Function = 0
 	}
 	return key

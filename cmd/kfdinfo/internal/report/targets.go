@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"slices"
 
 	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/kfd/topology"
@@ -65,9 +64,4 @@ type withoutHost struct{ topology.Source }
 
 func (withoutHost) Host() fs.FS { return nil }
 
-// isAPU goes by the chip, since only an open render node would say.
-func isAPU(n *topology.Node) bool {
-	const mi300a = 0x74a0
-	apus := []int{90002, 90009, 90012, 100103, 100303, 100305, 100306, 110003, 110500, 110501, 110502, 110503}
-	return slices.Contains(apus, n.Target.Version()) || n.Properties.Uint("device_id") == mi300a
-}
+func isAPU(n *topology.Node) bool { return gfx.IsAPU(n.Target, n.Properties.Uint("device_id")) }

@@ -54,14 +54,15 @@ func (r *Report) gpuTable(w io.Writer) error {
 		return nil
 	}
 	t := table(w)
-	fmt.Fprintln(t, "\nGPU\tTARGET\tPRODUCT\tCUS\tMEMORY\tPCI\tRENDER\tUUID")
+	fmt.Fprintln(t, "\nGPU\tTARGET\tPRODUCT\tCUS\tMEMORY\tUSED\tPCI\tRENDER\tUUID")
 	for i, g := range r.GPUs {
-		memory := "?"
-		if g.VRAM != 0 {
-			memory = size(g.VRAM)
+		u := g.MemoryUsage(r.src)
+		memory, used := memorySize(g.Node), sizeIfKnown(u.MemoryUsed)
+		if u.Asleep {
+			used += ", asleep"
 		}
-		fmt.Fprintf(t, "%d\t%s\t%s\t%d\t%s\t%v\trenderD%d\t%s\n",
-			i, bothTargets(g), r.product(g.Node), g.ComputeUnits, memory, g.PCI, g.RenderMinor, g.UUID())
+		fmt.Fprintf(t, "%d\t%s\t%s\t%d\t%s\t%s\t%v\trenderD%d\t%s\n",
+			i, bothTargets(g), r.product(g.Node), g.ComputeUnits, memory, used, g.PCI, g.RenderMinor, g.UUID())
 	}
 	return t.Flush()
 }

@@ -70,6 +70,7 @@ func (r *Report) gpuFields(w io.Writer, n *topology.Node) {
 	p := n.Properties.Uint
 	field(w, "Device", "%04x:%04x at %v, ASIC revision %d, %s", p("vendor_id"), p("device_id"), n.PCI, n.Capability.ASICRevision(), n.RenderNode())
 	field(w, "Identity", "%s, gpu_id %d, kernel's name %q", n.UUID(), n.GPUID, n.CodeName())
+	r.usageFields(w, n)
 	field(w, "Compute", "%d CUs of %d SIMDs, %d shader %s, %d %s, %d MHz", n.ComputeUnits, p("simd_per_cu"),
 		n.ShaderEngines, plural(n.ShaderEngines, "engine"), n.XCCs, plural(n.XCCs, "XCC"), p("max_engine_clk_fcompute"))
 	field(w, "Waves", "%d lanes, %d a SIMD, %d KiB of LDS a workgroup", p("wave_front_size"), p("max_waves_per_simd"), p("lds_size_in_kb"))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -14,11 +15,11 @@ import (
 
 // rocminfo succeeds with no GPU to show, as the original does, so long as KFD
 // is there and lets it in.
-func (p process) rocminfo(args []string) (status int) {
-	c := cli.New("rocminfo", "Usage: rocminfo\n\nThis is kfdinfo, printing what rocminfo 6 prints.", "  rocminfo | grep gfx", p.stdout, p.stderr)
+func (p process) rocminfo(_ string, args []string) (status int) {
+	c := p.command("rocminfo", "Usage: rocminfo\n\nThis is kfdinfo, printing what rocminfo 6 prints.", "  rocminfo | grep gfx")
 	defer c.Finish(&status)
 	from := addSourceFlags(c)
-	if status, done := parse(c, args); done {
+	if status, done := parse(c, knownFlags(c, args)); done {
 		return status
 	}
 	src, status := from.open(c, p)
@@ -42,16 +43,16 @@ func (p process) rocminfo(args []string) (status int) {
 // agentEnumerator follows rocm_agent_enumerator of ROCm 6.3, the first that
 // does not start its list with gfx000.
 func (p process) agentEnumerator(self string, args []string) (status int) {
-	c := cli.New("rocm_agent_enumerator", `Usage: rocm_agent_enumerator [-name] [-t GPU]
+	c := p.command("rocm_agent_enumerator", `Usage: rocm_agent_enumerator [-name] [-t GPU]
 
 This is kfdinfo, printing the target of each GPU. The file that ROCM_TARGET_LST
-names, or else target.lst beside this link, takes the place of the machine.`,
-		"  rocm_agent_enumerator -t GPU\n  rocm_agent_enumerator -name", p.stdout, p.stderr)
+names, or else target.lst beside this link, takes the place of the machine.
+Other arguments are ignored, as by the original.`,
+		"  rocm_agent_enumerator -t GPU\n  rocm_agent_enumerator -name")
 	defer c.Finish(&status)
 	features := c.Bool("name", false, "add the target's features, as in gfx90a:sramecc+:xnack-")
-	c.String("t", "", "the `TYPE` of agent; accepted and ignored, as by the original")
 	from := addSourceFlags(c)
-	if status, done := parse(c, args); done {
+	if status, done := parse(c, knownFlags(c, args)); done {
 		return status
 	}
 	src, status := from.open(c, p)
@@ -91,31 +92,27 @@ func (p process) listedTargets(self string) (targets []string) {
 	return targets
 }
 
-// amdgpuArch follows LLVM 22's, which reads the topology and no variable.
-func (p process) amdgpuArch(args []string) (status int) {
-	c := cli.New("amdgpu-arch", "Usage: amdgpu-arch\n\nThis is kfdinfo, printing the target of each GPU.",
-		"  clang --offload-arch=$(amdgpu-arch | head -1) kernel.hip", p.stdout, p.stderr)
-	defer c.Finish(&status)
-	only := c.String("only", "all", "list only the GPUs of `VENDOR`: all or amdgpu")
-	c.Bool("verbose", false, "accepted and ignored")
-	c.String("hip-api-version", "auto", "accepted and ignored")
-	from := addSourceFlags(c)
-	if status, done := parse(c, args); done {
-		return status
+// knownFlags leaves out the arguments that c has no flag for, as rocminfo and
+// rocm_agent_enumerator ignore whatever they do not know.
+func knownFlags(c *cli.Command, args []string) (known []string) {
+	for i := 0; i < len(args); i++ {
+		name, _, hasValue := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
+		f := c.Lookup(name)
+		if !strings.HasPrefix(args[i], "-") || f == nil && name != "h" && name != "help" {
+			continue
+		}
+		known = append(known, args[i])
+		if f != nil && !isSwitch(f) && !hasValue && i+1 < len(args) {
+			i++
+			known = append(known, args[i])
+		}
 	}
-	if *only != "all" && *only != "amdgpu" {
-		return c.Fail(cli.Failure, fmt.Errorf("-only=%s: this tool finds only AMD GPUs", *only))
-	}
-	src, status := from.open(c, p)
-	if src == nil {
-		return status
-	}
-	targets := report.KernelTargets(src, nil)
-	if len(targets) == 0 {
-		_, err := topology.Discover(src, nil)
-		return c.Fail(cli.Failure, err)
-	}
-	return printLines(c, targets)
+	return known
+}
+
+func isSwitch(f *flag.Flag) bool {
+	value, ok := f.Value.(interface{ IsBoolFlag() bool })
+	return ok && value.IsBoolFlag()
 }
 
 func printLines(c *cli.Command, lines []string) int {
