@@ -41,11 +41,11 @@ debian13_update() {
 	debian13_updated=yes
 }
 
-# debian13_install PACKAGE... installs packages and what they depend on.
+# debian13_install PACKAGE[/RELEASE]... installs packages and what they depend on.
 debian13_install() {
 	local name missing=()
 	for name; do
-		[[ $(dpkg-query --admindir "$debian13/var/lib/dpkg" -W -f '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] || missing+=("$name")
+		[[ $(dpkg-query --admindir "$debian13/var/lib/dpkg" -W -f '${db:Status-Status}' "${name%/*}" 2>/dev/null) == installed ]] || missing+=("$name")
 	done
 	((${#missing[@]})) || return 0
 	say "installing in Debian 13: ${missing[*]}"
