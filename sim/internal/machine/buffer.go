@@ -216,9 +216,6 @@ func (p *Process) back(b *buffer, a *ioctl.AllocMemoryOfGPUArgs) (err error) {
 		b.userAddr, b.cpuMapped, b.offset = a.MmapOffset, true, uint64(unused.off)
 	default:
 		b.object = &object{m: p.m, gpu: v.gpu, kind: b.kind, counted: true}
-		if b.kind == vramMemory && b.flags&flagPublic != 0 {
-			b.object.gemFlags = gemCPUAccess
-		}
 		if err := b.object.allocate(b.size()); err != nil {
 			return err
 		}

@@ -197,12 +197,16 @@ const (
 )
 
 func (p *Process) apertures() []ioctl.ProcessDeviceApertures {
+	base := uint64(gpuvmBase)
+	if p.m.cfg.Minor < minorHighTrapPages {
+		base = lowKernelPages.end
+	}
 	var list []ioctl.ProcessDeviceApertures
 	for _, v := range p.vms {
 		list = append(list, ioctl.ProcessDeviceApertures{
 			LDSBase: ldsBase, LDSLimit: ldsBase + apertureSize - 1,
 			ScratchBase: scratchBase, ScratchLimit: scratchBase + apertureSize - 1,
-			GPUVMBase: gpuvmBase, GPUVMLimit: gpuvmEnd - 1,
+			GPUVMBase: base, GPUVMLimit: gpuvmEnd - 1,
 			GPUID: v.gpu.ID,
 		})
 	}

@@ -71,6 +71,7 @@ func (p *Process) mmap(f *File, offset, size uint64) (int64, error) {
 	}
 	if b.local() {
 		p.m.count.VRAMMmaps++
+		b.object.gemFlags |= gemCPUAccess // Linux forgets PUBLIC, until the CPU touches the buffer
 	}
 	return b.pages.off, b.showToCPU()
 }
@@ -116,8 +117,34 @@ func (p *Process) mmapKFD(offset, size uint64) (*pages, error) {
 type addressSpace struct {
 	tracked        bool // the client is such a one
 	reserved       spanTree[struct{}]
-	deviceMappings spanTree[int64]    // of /dev/kfd, with their offsets in the backing file
-	bufferMappings spanTree[struct{}] // of render nodes
+	deviceMappings spanTree[int64]       // of /dev/kfd, with their offsets in the backing file
+	bufferMappings spanTree[*cpuMapping] // of render nodes
+}
+
+// A cpuMapping holds an object, even one that is freed, until its last page is unmapped.
+type cpuMapping struct {
+	object *object
+	bytes  uint64
+}
+
+// unmapBuffers ends the mappings of render nodes at those addresses.
+func (a *addressSpace) unmapBuffers(s span) {
+	for n := range a.bufferMappings.overlapping(s) {
+		mapping := n.value
+		mapping.bytes -= n.intersect(s).size()
+		if mapping.bytes == 0 {
+			mapping.object.drop()
+		}
+	}
+	a.bufferMappings.cut(s)
+}
+
+// objectAt returns what a render node has at an offset that mmap has accepted.
+func (p *Process) objectAt(f *File, offset uint64) *object {
+	if h := f.gem().byOffset[offset]; h != nil {
+		return h.object
+	}
+	return p.bufferAtOffset(offset).object
 }
 
 // isReserved is false if some of s is known not to be reserved.
@@ -157,10 +184,11 @@ func (p *Process) mapAt(s span, f *File, offset uint64) error {
 	if err := p.own("mmap", s); err != nil {
 		return err
 	}
+	p.unmapBuffers(s)
 	if f.gpu == nil {
 		p.deviceMappings.add(s, off)
 	} else {
-		p.bufferMappings.add(s, struct{}{})
+		p.bufferMappings.add(s, &cpuMapping{p.objectAt(f, offset).hold(), s.size()})
 	}
 	return p.m.backing.MapAt(uintptr(s.start), uintptr(s.size()), off)
 }
@@ -176,7 +204,7 @@ func (p *Process) munmap(s span) error {
 	}
 	p.reserved.cut(s)
 	p.deviceMappings.cut(s)
-	p.bufferMappings.cut(s)
+	p.unmapBuffers(s)
 	p.svm.cut(s)
 	return shm.Unmap(uintptr(s.start), uintptr(s.size()))
 }
@@ -190,6 +218,7 @@ func (a *addressSpace) releaseAddresses(inUse bool) {
 	}
 	for s := range a.reserved.all() {
 		_ = release(uintptr(s.start), uintptr(s.size())) // nothing more can be done
+		a.unmapBuffers(s.span)
 	}
 	a.reserved = spanTree[struct{}]{}
 }

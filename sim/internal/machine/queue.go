@@ -244,7 +244,7 @@ func (q *queue) place() error {
 	}
 	if g.major >= 11 { // the MES scheduler reads the write pointer through the GART
 		switch b := v.bufferAt(q.Args.WritePointerAddress); {
-		case b == nil || b.owner != v:
+		case b == nil || b.owner != v || b.size() > cpuPage:
 			return syscall.EINVAL
 		case b.kind == userMemory:
 			return syscall.EPERM
