@@ -169,9 +169,12 @@ func TestQueueErrors(t *testing.T) {
 	}})
 	odd, err := g.Alloc(3<<16, kfd.Host)
 	simtest.Must(t, err)
+	visible, err := g.AllocFlags(1, g.Flags(kfd.Device)|ioctl.KFD_IOC_ALLOC_MEM_FLAGS_PUBLIC)
+	simtest.Must(t, err)
 	for text, change := range map[string]func(*kfd.QueueConfig){
 		"power of two":  func(c *kfd.QueueConfig) { c.Ring = odd },
 		"one page":      func(c *kfd.QueueConfig) { c.Pointers = odd },
+		"not in VRAM":   func(c *kfd.QueueConfig) { c.Pointers = visible },
 		"multiples of":  func(c *kfd.QueueConfig) { c.ReadOffset = 4 },
 		"the type must": func(c *kfd.QueueConfig) { c.Type = 0 },
 		"context 0x124c000, buffer 0x1256000 control stack 0x4000, context 0xd4c000": func(c *kfd.QueueConfig) { c.Type = kfd.AQL },
