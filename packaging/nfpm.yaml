@@ -13,10 +13,12 @@ description: |
   These programs talk to the kernel's KFD driver directly. They list GPUs
   (kfdinfo), test the driver (kfdcheck, vecadd), run a kernel (kfdrun), write
   Go bindings for kernels (kfdgen), trace any program's calls to the driver
-  (kfdtrace), and give a program a simulated GPU (kfdsim).
+  (kfdtrace), and give a program a simulated GPU (kfdsim) or the real driver
+  on a virtual one (kfdvm).
 depends:
   - libc6 # vecadd can load hipRTC
-suggests: # for kfdgen
+suggests:
+  - qemu-system-x86 # for kfdvm; the rest are for kfdgen
   - clang
   - lld
   - libamdhip64-dev

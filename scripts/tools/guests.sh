@@ -33,16 +33,16 @@ debian12_guest() {
 # backports_guest SERIES takes the latest build in Debian 13's backports.
 backports_guest() {
 	local release downloads=/var/tmp/guest
-	current "$tools/guests/$1" trixie-backports && return
+	current "$tools/guests/$1" backports && return
 	debian13_update
 	release=$(in_debian13 apt-cache pkgnames "linux-modules-$1." | sed -n 's/^linux-modules-\(.*+deb13-amd64\)$/\1/p' | sort -V | tail -n 1)
 	[[ $release ]] || { say "Debian 13's backports no longer have Linux $1, so the tests that boot it will fail"; return; }
 	say "unpacking Linux $release"
 	in_debian13 sh -ec 'rm -rf "$0"; mkdir "$0"; cd "$0"; apt-get download -qq "$@"' \
-		"$downloads" linux-{binary-unsigned,modules}-"$release"
+		"$downloads" linux-{base,binary-unsigned,modules}-"$release"
 	cp "$debian13$downloads"/*.deb "$scratch"
 	in_debian13 rm -rf "$downloads"
-	keep_guest "$1" trixie-backports
+	keep_guest "$1" backports
 }
 
 # install_qemu leaves a script that runs Debian 13's QEMU with that system's

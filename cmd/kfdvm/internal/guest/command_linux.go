@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -45,7 +44,6 @@ func runCommand(job *wire.Job, host *wire.Conn) (status int, err error) {
 	}
 
 	_ = host.Send(wire.Started)
-	go c.beat()
 	go c.obey()
 	var copiers sync.WaitGroup
 	for kind, pipe := range c.outputs {
@@ -114,12 +112,6 @@ func reapUntil(command int) (status int, err error) {
 		case pid == command:
 			return how.ExitStatus(), nil
 		}
-	}
-}
-
-func (c *command) beat() {
-	for range time.Tick(wire.Heartbeat) {
-		_ = c.host.Send(wire.Alive)
 	}
 }
 

@@ -71,7 +71,7 @@ func work(job *wire.Job, host *wire.Conn) (status int, err error) {
 	}{
 		{"setting up the kernel", func() error { return setUpKernel(job) }},
 		{"loading amdgpu", func() error { return loadDriver(job) }},
-		{"mounting the host's files", func() error { return enterHostFiles(job.Writable) }},
+		{"mounting the host's files", func() error { return enterHostFiles(job.Writable, host) }},
 	}
 	for _, step := range steps {
 		if err := host.Send(wire.Step, []byte(step.name)...); err != nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -59,9 +60,18 @@ func mountKernelFiles() error {
 	)
 }
 
+// beat tells the host that the guest is alive, while it has the host's files.
+// Without them the command would wait for ever, as after an older kernel's suspend.
+func beat(share int, host *wire.Conn) {
+	for range time.Tick(wire.Heartbeat) {
+		_ = unix.Fstatfs(share, new(unix.Statfs_t)) // any answer will do
+		_ = host.Send(wire.Alive)                   // only a host that has gone refuses
+	}
+}
+
 // enterHostFiles makes the host's root the guest's. QEMU serves it read-only,
 // and an overlay keeps the changes in the guest's memory.
-func enterHostFiles(writable []string) error {
+func enterHostFiles(writable []string, host *wire.Conn) error {
 	err := mountAll(
 		mount{wire.RootTag, "/host", "9p", unix.MS_RDONLY, shareOptions + ",cache=loose"},
 		mount{source: "tmpfs", target: "/changes", kind: "tmpfs"},
@@ -69,6 +79,12 @@ func enterHostFiles(writable []string) error {
 	if err != nil {
 		return err
 	}
+	share, err := unix.Open("/host", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("open the host's root", err)
+	}
+	go beat(share, host)
+
 	if err := errors.Join(os.Mkdir("/changes/upper", 0o755), os.Mkdir("/changes/work", 0o755)); err != nil {
 		return err
 	}

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// MaxWritable is the PCI functions that the port and the root leave for directories.
+const MaxWritable = 6
+
 // A Config describes a guest.
 type Config struct {
 	QEMU, Kernel, Modules string

@@ -40,9 +40,6 @@ func (c *Config) checkQEMU() error {
 	if err != nil {
 		return fmt.Errorf("cannot run QEMU; install version 10.1 or later, or name it with -qemu: %w%s", err, excerpt("It says", string(about)))
 	}
-	if c.Devices.Count == 0 {
-		return nil
-	}
 	options, _ := exec.CommandContext(ctx, c.QEMU, "-device", "vfio-user-pci,help").Output() // its status tells nothing
 	if bytes.Contains(options, []byte("socket=")) {
 		return nil
@@ -84,20 +81,28 @@ func (c *Config) qemuArgs() []string {
 		"-serial", "stdio",
 		"-chardev", fmt.Sprint("socket,id=monitor,fd=", monitorFD), "-monitor", "chardev:monitor",
 		"-chardev", fmt.Sprint("socket,id=port,fd=", portFD),
-		"-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=port,name="+wire.PortName,
+		"-device", "pcie-root-port,id=virtio,chassis=1,hotplug=off",
+		"-device", virtio(0, "virtio-serial-pci,max_ports=2,multifunction=on"),
+		"-device", "virtserialport,chardev=port,name="+wire.PortName,
 	)
-	args = append(args, share(wire.RootTag, "/", ",readonly=on")...)
+	args = append(args, share(1, wire.RootTag, "/", ",readonly=on")...)
 	for i, dir := range c.Writable {
-		args = append(args, share(wire.WritableTag(i), dir, "")...)
+		args = append(args, share(2+i, wire.WritableTag(i), dir, "")...)
 	}
 	return append(args, c.Devices.QEMUArgs...)
 }
 
-func share(tag, dir, options string) []string {
+// virtio places a device among the functions of one card. 9p cannot recover from
+// a reset, and Linux 6.8 and later spare such a card one when they suspend.
+func virtio(function int, device string) string {
+	return fmt.Sprintf("%s,bus=virtio,addr=0.%d,x-pcie-pm-no-soft-reset=on", device, function)
+}
+
+func share(function int, tag, dir, options string) []string {
 	dir = strings.ReplaceAll(dir, ",", ",,")
 	return []string{
 		"-fsdev", fmt.Sprintf("local,id=%s,path=%s,security_model=none,multidevs=remap%s", tag, dir, options),
-		"-device", fmt.Sprintf("virtio-9p-pci,fsdev=%s,mount_tag=%[1]s", tag),
+		"-device", virtio(function, fmt.Sprintf("virtio-9p-pci,fsdev=%s,mount_tag=%[1]s", tag)),
 	}
 }
 

@@ -43,7 +43,7 @@ type Kind byte
 const (
 	Step      Kind = iota + 1 // what it begins to do, as in "mounting the host's files"
 	Started                   // the command runs
-	Alive                     // sent every [Heartbeat] after that
+	Alive                     // sent every [Heartbeat], once it has the host's files
 	Stdout                    // some output
 	Stderr                    // likewise
 	WantInput                 // there is room for one Input
@@ -60,7 +60,7 @@ const (
 )
 
 // Heartbeat is how often a guest says that it is [Alive].
-const Heartbeat = time.Second
+const Heartbeat = time.Second / 2
 
 // MaxData is the most that a message carries.
 const MaxData = 1<<16 - 1

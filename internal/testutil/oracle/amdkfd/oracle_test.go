@@ -1,4 +1,4 @@
-//go:build oracle
+//go:build oracle && linux
 
 package amdkfd
 
@@ -18,11 +18,14 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/gokfd/gokfd/internal/testutil/oracle/qemu"
+	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/trace"
 )
 
 var update = flag.Bool("update", false, "rewrite testdata/amdkfd with what the real kernels answer")
+
+const guestPackage = "./internal/testutil/oracle/amdkfd/guest"
 
 //go:embed guest/run.sh
 var guestScript string
@@ -49,28 +52,17 @@ func TestOracleScriptEndsWithoutTheDevice(t *testing.T) {
 	}
 }
 
-// TestOracleRealKernel boots each kernel once, for all that we ask of it.
+// TestOracleRealKernel boots each kernel that can do without a GPU, for all that we ask of it then.
 func TestOracleRealKernel(t *testing.T) {
-	machines := map[string]qemu.Machine{"6.12": qemu.Find(t, "6.12"), "6.1": qemu.Find(t, "6.1")}
-	bin := t.TempDir()
-	build := exec.Command("go", "build", "-ldflags=-s", "-o", bin,
-		"./internal/testutil/oracle/amdkfd/guest", "./cmd/kfdinfo", "./cmd/kfdcheck", "./cmd/kfdtrace")
-	build.Dir, build.Env = testenv.Root(t), append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH=amd64")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	for series, machine := range machines {
+	programs := qemu.Build(t, guestPackage, "./cmd/kfdinfo", "./cmd/kfdcheck", "./cmd/kfdtrace")
+	for _, series := range []string{"6.12", "6.1"} {
 		t.Run(series, func(t *testing.T) {
 			t.Parallel()
-			files, err := machine.Run(t.Context(), bin, guestScript)
-			if err != nil {
-				t.Fatal(err)
-			}
-			r := results(files)
+			r := runWithoutGPU(t, programs, series)
 			if reason, ok := r["unreachable"]; ok {
 				t.Fatalf("these tests need a kernel that opens /dev/kfd with no GPU, and Linux %s does not: %s", strings.TrimSpace(r["release"]), reason)
 			}
-			t.Run("table", func(t *testing.T) { r.checkTable(t, "amdkfd/"+series+".txt") })
+			t.Run("table", func(t *testing.T) { checkTable(t, "amdkfd/"+series+".txt", r["table"]) })
 			t.Run("no GPU", r.checkNoGPU)
 			t.Run("kfdtrace", r.checkTracer)
 			t.Run("kfdtrace -p", r.checkAttach)
@@ -81,14 +73,34 @@ func TestOracleRealKernel(t *testing.T) {
 	}
 }
 
-func (r results) checkTable(t *testing.T, name string) {
+// runWithoutGPU returns the files that the script leaves and, as "console", what it prints.
+func runWithoutGPU(t *testing.T, programs qemu.Programs, series string) results {
+	dir := t.TempDir()
+	cmd := programs.Command(t, series, "-gpu", "none", "-write", dir, "--", "sh", "-c", guestScript)
+	cmd.Dir = dir
+	console, runErr := cmd.CombinedOutput()
+	r := results{"console": string(console)}
+	entries, err := os.ReadDir(dir)
+	simtest.Must(t, err)
+	for _, entry := range entries {
+		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+		simtest.Must(t, err)
+		r[entry.Name()] = string(data)
+	}
+	if runErr != nil && r["unreachable"] == "" {
+		t.Fatalf("kfdvm: %v\n%s", runErr, console)
+	}
+	return r
+}
+
+func checkTable(t *testing.T, name, table string) {
 	if *update {
-		if err := os.WriteFile(filepath.Join(testenv.Root(t), "testdata", name), []byte(r["table"]), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(testenv.Root(t), "testdata", name), []byte(table), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
 	want := string(testenv.Testdata(t, name))
-	if diff := cmp.Diff(strings.Split(want, "\n"), strings.Split(r["table"], "\n")); diff != "" {
+	if diff := cmp.Diff(strings.Split(want, "\n"), strings.Split(table, "\n")); diff != "" {
 		t.Errorf("this kernel does not answer as the simulator does (-testdata/%s +kernel):\n%s\n"+
 			"If the kernel or the table has changed, run this test with -update, then correct the simulator.", name, diff)
 	}

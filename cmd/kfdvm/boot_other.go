@@ -1,0 +1,11 @@
+//go:build !linux
+
+package main
+
+import "errors"
+
+func actAsInit() {}
+
+func boot(*options, []string) (status int, err error) {
+	return 0, errors.New("booting a guest needs Linux on amd64")
+}
