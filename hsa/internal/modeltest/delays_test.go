@@ -84,6 +84,9 @@ func (p *pauses) change(c simhook.Control, count *int, by int) {
 
 // pause briefly stops the copy engines, or all engines.
 func (w *worker) pause() {
+	if w.real {
+		return
+	}
 	count, what := &w.pauses.copies, "the copy engines"
 	if w.oneIn(3) {
 		count, what = &w.pauses.all, "all engines"

@@ -1,6 +1,6 @@
 // Package modeltest runs random programs over the whole public API of package
 // hsa on the simulator, and compares them with a model on the CPU. It has only
-// tests.
+// tests. With GOKFD_TEST_DEVICE=real, the programs use this machine's GPUs.
 //
 // A seed picks a scenario: the GPUs, the runtime's options and what goes wrong.
 // Workers then run on goroutines of their own. They share the runtime, its

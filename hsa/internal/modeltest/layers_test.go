@@ -63,7 +63,7 @@ func (w *worker) pin() {
 	d, start, words := pick(w.random, w.devices), 4*w.random.IntN(2000), 1+w.random.IntN(2000)
 	pages := mapPages(w.t, start+4*words)
 	c := on(d, "Pin(%v, %d words at byte %d)", d, words, start)
-	if w.sim.Capabilities().NoUserPointers {
+	if w.driver.Capabilities().NoUserPointers {
 		c.want = errors.ErrUnsupported
 	}
 	w.bringIn(d, hostMemory, c, func() (*hsa.Buffer[uint32], error) { return hsa.Pin[uint32](d.Device, pages[start:]) })

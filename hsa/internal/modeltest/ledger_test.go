@@ -60,6 +60,18 @@ func (l *ledger) noteUse(addr hsa.Address) {
 	}
 }
 
+// allBut describes the allocations that are not of that size.
+func (l *ledger) allBut(size uint64) (held []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, a := range l.allocations {
+		if a.Size != size {
+			held = append(held, fmt.Sprintf("%d bytes with flags %#x", a.Size, a.Flags))
+		}
+	}
+	return held
+}
+
 // leftovers describes what an idle runtime should not hold after Trim. It may
 // keep its shared queues, signals and own code, none of which comes in whole
 // slabs or takes much VRAM. With heaps, each GPU may keep the slab that holds

@@ -25,11 +25,18 @@ var (
 
 func TestRandomPrograms(t *testing.T) {
 	var completed tally
+	var own machine
+	if onRealDriver {
+		own = realMachine(t)
+	}
 	ran := 0
 	for seed := *firstSeed; seed < *firstSeed+*programs; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			ran++
 			s := newScenario(seed)
+			if onRealDriver {
+				s = s.on(own)
+			}
 			t.Cleanup(func() { // after the simulator has had its say
 				if t.Failed() {
 					t.Logf("%v\nrepeat it with: go test ./hsa/internal/modeltest -run Random -seed %d -programs 1 -steps %d -count 20", s, seed, *length)
@@ -38,7 +45,7 @@ func TestRandomPrograms(t *testing.T) {
 			runProgram(t, s, &completed)
 		})
 	}
-	ranQuickPrograms := *firstSeed == 0 && ran >= quickPrograms
+	ranQuickPrograms := *firstSeed == 0 && ran >= quickPrograms && !onRealDriver
 	for _, op := range operations {
 		count := completed.count(op.name)
 		if testing.Verbose() {

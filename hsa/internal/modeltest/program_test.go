@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/kfd/ioctl"
 )
 
 // patience is how long something that must happen may take on a loaded machine.
@@ -166,8 +167,16 @@ func (w *worker) closeRuntime() {
 	}
 }
 
+// leaks lists what a closed runtime still holds. KFD keeps the event page.
+func (w *world) leaks() []string {
+	if !w.real {
+		return w.sim.Control.Leaks()
+	}
+	return w.driver.ledger.allBut(8 * ioctl.KFD_SIGNAL_EVENT_LIMIT)
+}
+
 func (w *world) checkAfterClose() {
-	for _, leak := range w.sim.Control.Leaks() {
+	for _, leak := range w.leaks() {
 		w.t.Errorf("Close left %s", leak)
 	}
 	complete := !w.dropped.Load() && !w.faults.struck()

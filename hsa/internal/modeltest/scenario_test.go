@@ -44,8 +44,9 @@ func (h hazard) String() string {
 
 const shortStall = 30 * time.Millisecond
 
-// A machine is the simulated hardware and kernel.
+// A machine is the hardware and kernel.
 type machine struct {
+	real        bool // it is not simulated
 	profiles    string
 	kfdMinor    uint32
 	sdmaOff     bool // by HSA_ENABLE_SDMA

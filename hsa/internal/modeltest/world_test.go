@@ -12,6 +12,7 @@ import (
 	"github.com/gokfd/gokfd/hsa"
 	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
+	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/sim"
 )
 
@@ -19,7 +20,7 @@ import (
 type world struct {
 	scenario
 	t       *testing.T
-	sim     *simtest.Machine
+	sim     *simtest.Machine // nil on a real machine
 	driver  *driver
 	rt      *hsa.Runtime
 	devices []*device
@@ -52,20 +53,11 @@ type device struct {
 func (d *device) String() string { return fmt.Sprint("gpu", d.index) }
 
 func newWorld(t *testing.T, s scenario, completed *tally) *world {
-	config := sim.Config{KFDMinor: s.kfdMinor}
-	if s.has(hostileTiming) {
-		config.Seed = s.seed + 1
-	}
-	profiles := s.profiles
-	if s.hidesGPU {
-		profiles += ",gfx1100"
-	}
-	w := &world{scenario: s, t: t, sim: simtest.New(t, config, profiles), completed: completed, began: time.Now()}
-	w.sim.Control.Tune(func(k *simhook.Knobs) { k.NoSDMASlots, k.NoPeers = s.noSDMASlots, s.noPeers })
-	w.driver = newDriver(w.sim, s.seed)
-	if s.has(lateIndices) {
-		w.sim.Control.Tune(func(k *simhook.Knobs) { k.AnyStartIndex = true })
-		w.driver.startIndex = 1<<32 - 64
+	w := &world{scenario: s, t: t, completed: completed, began: time.Now()}
+	if s.real {
+		w.driver = newDriver(ioctl.System(), s.seed)
+	} else {
+		w.simulate()
 	}
 	t.Cleanup(w.timers.Wait)
 
@@ -81,6 +73,24 @@ func newWorld(t *testing.T, s scenario, completed *tally) *world {
 		t.Fatalf("the runtime has %d GPUs, want %d", len(w.devices), s.gpus())
 	}
 	return w
+}
+
+func (w *world) simulate() {
+	config := sim.Config{KFDMinor: w.kfdMinor}
+	if w.has(hostileTiming) {
+		config.Seed = w.seed + 1
+	}
+	profiles := w.profiles
+	if w.hidesGPU {
+		profiles += ",gfx1100"
+	}
+	w.sim = simtest.New(w.t, config, profiles)
+	w.sim.Control.Tune(func(k *simhook.Knobs) { k.NoSDMASlots, k.NoPeers = w.noSDMASlots, w.noPeers })
+	w.driver = newDriver(w.sim, w.seed)
+	if w.has(lateIndices) {
+		w.sim.Control.Tune(func(k *simhook.Knobs) { k.AnyStartIndex = true })
+		w.driver.startIndex = 1<<32 - 64
+	}
 }
 
 // options also sets the environment, to the opposite of any option that overrides it.
@@ -136,6 +146,9 @@ func (w *world) endHazards() {
 }
 
 func (w *world) liftMemoryLimits() {
+	if w.real {
+		return
+	}
 	w.sim.Control.Tune(func(k *simhook.Knobs) { k.VRAMLimit, k.GTTLimit = 0, 0 })
 }
 
