@@ -3,6 +3,8 @@ package loader
 import (
 	"fmt"
 	"strings"
+
+	"github.com/gokfd/gokfd/loader/internal/lines"
 )
 
 // A CodeObject is one parsed hsaco. It refers to the bytes that it was parsed
@@ -31,6 +33,8 @@ type CodeObject struct {
 	file        []byte
 	kernels     nameIndex
 	variables   nameIndex
+	functions   []function
+	lines       lines.Table
 }
 
 // A Variable is a __device__, __constant__ or __managed__ variable.
@@ -93,6 +97,7 @@ func Parse(data []byte) (*CodeObject, error) {
 	if err := c.readVariables(symbols); err != nil {
 		return nil, err
 	}
+	c.readDebug(&f, sections, symbols)
 	return c, nil
 }
 

@@ -38,7 +38,9 @@ const (
 	shtRel    = 9
 	shtDynsym = 11
 	shtRelr   = 19
-	shfAlloc  = 2
+
+	shfAlloc      = 2
+	shfCompressed = 0x800
 
 	shnUndef  = 0
 	shnAbs    = 0xfff1
@@ -196,6 +198,11 @@ func (f *elfFile) prefixed(prefix string) (*elfSection, error) {
 	if err != nil {
 		return nil, err
 	}
+	return f.findPrefixed(sections, prefix)
+}
+
+// findPrefixed is prefixed for a caller that has the file's sections.
+func (f *elfFile) findPrefixed(sections []elfSection, prefix string) (*elfSection, error) {
 	index := uint32(le.Uint16(f.data[62:]))
 	if index == shnXindex && len(sections) > 0 {
 		index = sections[0].link

@@ -53,6 +53,7 @@ func (k KernelKind) String() string { return enumName(k, "normal", "init", "fini
 // An Arg is an explicit argument of a kernel.
 type Arg struct {
 	Name         string // empty unless the compiler recorded it
+	TypeName     string // as OpenCL spells it: "float4*"; a C++ kernel's name has its types
 	Offset, Size uint32 // in the argument block
 	Kind         ArgKind
 	// PointeeAlign is the alignment of the LDS that a DynamicSharedPointer

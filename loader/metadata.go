@@ -158,6 +158,8 @@ func (m *metadataReader) arg() error {
 			kind = m.str()
 		case ".name":
 			a.Name = string(m.str())
+		case ".type_name":
+			a.TypeName = string(m.str())
 		case ".pointee_align":
 			a.PointeeAlign = m.uint()
 		default:

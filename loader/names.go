@@ -6,38 +6,12 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ianlancetaylor/demangle"
+	"github.com/gokfd/gokfd/internal/cxxname"
 )
 
 // Demangle returns the C++ declaration that a linker's name stands for, or the
 // name itself if it is not mangled, or is too long or intricate to read quickly.
-func Demangle(name string) (result string) {
-	// Demangling is quadratic in the name, and its result can be exponential.
-	const maxInput, log2MaxOutput = 4096, 14
-	if !strings.HasPrefix(name, "_Z") || len(name) > maxInput || backtracks(name) {
-		return name
-	}
-	defer func() {
-		if recover() != nil { // the name comes from a file
-			result = name
-		}
-	}()
-	// Unlike Filter, these two link no demangler for Rust.
-	options := []demangle.Option{demangle.NoClones, demangle.MaxLength(log2MaxOutput)}
-	tree, err := demangle.ToAST(name, options...)
-	if err != nil {
-		return name
-	}
-	return demangle.ASTToString(tree, options...)
-}
-
-// backtracks reports whether a name could take exponential time to demangle.
-// Within a conversion operator ("cv"), each template parameter or substitution
-// that has arguments ("T_I", "S0_I") is tried in two ways.
-func backtracks(name string) bool {
-	_, rest, _ := strings.Cut(name, "cv")
-	return strings.Count(rest, "_I") > 6
-}
+func Demangle(name string) (result string) { return cxxname.Demangle(name) }
 
 // A nameIndex finds the kernels or the variables of one code object.
 type nameIndex struct {

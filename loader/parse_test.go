@@ -69,8 +69,9 @@ func TestKernelsAgreeWithOtherReaders(t *testing.T) {
 					"by_value": loader.ByValue, "global_buffer": loader.GlobalBuffer, "dynamic_shared_pointer": loader.DynamicSharedPointer,
 				}[a[".value_kind"]]
 				if name, _ := a[".name"].(string); explicit {
+					typeName, _ := a[".type_name"].(string)
 					args = append(args, loader.Arg{
-						Name: name, Offset: number(a[".offset"]), Size: number(a[".size"]), Kind: kind, PointeeAlign: number(a[".pointee_align"]),
+						Name: name, TypeName: typeName, Offset: number(a[".offset"]), Size: number(a[".size"]), Kind: kind, PointeeAlign: number(a[".pointee_align"]),
 					})
 				}
 			}

@@ -37,7 +37,10 @@ func (b *builder) generate(output string, targets []string, separate, compress b
 			return err
 		}
 		// HIP crashes on code with no .symtab, so only local symbols go.
-		shrink := []string{"--discard-all", "--remove-section=.comment"}
+		shrink := []string{"--remove-section=.comment"}
+		if !slices.Contains(b.options, "-g") { // whose sections would go too
+			shrink = append(shrink, "--discard-all")
+		}
 		if b.textOnly {
 			shrink = []string{"-O", "binary", "--only-section=.text"}
 		}
@@ -74,13 +77,14 @@ func (b *builder) compile(object, target string) error {
 				return err
 			}
 		}
-		header, err := prelude()
+		root, err := moduleRoot()
 		if err != nil {
 			return err
 		}
 		args = []string{
 			"-x", "hip", "--offload-arch=" + target, "--offload-device-only", "--no-gpu-bundle-output",
-			"-nogpuinc", "-include", header, noPathHash, "-O3",
+			"-nogpuinc", "-include", filepath.Join(root, prelude), noPathHash, "-O3",
+			"-fdebug-prefix-map=" + root + "=.", // so that -g gives the same bytes in every clone
 		}
 	}
 	libraries := "-nogpulib"
@@ -91,13 +95,15 @@ func (b *builder) compile(object, target string) error {
 		b.options, []string{b.source, "-o", object})...)
 }
 
-// prelude returns the path of the header with which kfdgen does without ROCm's.
-func prelude() (string, error) {
+// prelude is the header with which kfdgen does without ROCm's.
+const prelude = "cmd/kfdgen/internal/compile/prelude.h"
+
+func moduleRoot() (string, error) {
 	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
 	if err != nil {
 		return "", fmt.Errorf("go list -m: %w", err)
 	}
-	return filepath.Join(strings.TrimSpace(string(root)), "cmd", "kfdgen", "internal", "compile", "prelude.h"), nil
+	return strings.TrimSpace(string(root)), nil
 }
 
 // hiprtc uses the release that scripts/install-tools installs, whatever else
