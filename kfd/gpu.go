@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/kfd/ioctl"
@@ -25,12 +26,12 @@ type space struct {
 
 // A GPU is a process's address space on one GPU.
 type GPU struct {
-	p            *Process
-	node         *topology.GPU
-	target       *gfx.Target
-	space        *space
-	health       *health
-	usesTrapCode bool
+	p        *Process
+	node     *topology.GPU
+	target   *gfx.Target
+	space    *space
+	health   *health
+	trapCode atomic.Pointer[[]byte] // the handler's memory, while this GPU is among its users
 }
 
 // Acquire takes the address space of one of [Process.System]'s GPUs, which

@@ -106,16 +106,26 @@ func (g *GPU) SetTrapHandler(code []byte) error {
 		delete(g.p.memory, m)
 		s.trapHandler = m
 	}
-	if !g.usesTrapCode {
-		g.usesTrapCode = true
+	if g.TrapHandler() == nil {
+		g.trapCode.Store(new(s.trapHandler.Bytes()))
 		s.trapUsers++
+	}
+	return nil
+}
+
+// TrapHandler returns the memory of the handler that is installed, in which that
+// may keep records. It is nil before [GPU.SetTrapHandler], and must not be used
+// once the process has closed.
+func (g *GPU) TrapHandler() []byte {
+	if memory := g.trapCode.Load(); memory != nil {
+		return *memory
 	}
 	return nil
 }
 
 // releaseTrapHandler hands the handler's memory to its last user, to free.
 func (g *GPU) releaseTrapHandler() error {
-	if !g.usesTrapCode {
+	if g.TrapHandler() == nil {
 		return nil
 	}
 	s := g.space
@@ -128,6 +138,6 @@ func (g *GPU) releaseTrapHandler() error {
 		s.trapHandler = nil
 	}
 	s.trapUsers--
-	g.usesTrapCode = false
+	g.trapCode.Store(nil)
 	return nil
 }

@@ -7,8 +7,9 @@
 // ttmp2, ttmp3, ttmp14 and ttmp15 are ours. The rest belong to the wave.
 //
 // A debug trap is stepped over, since there is no debugger. For anything else
-// the handler interrupts the host with the queue's doorbell id and a set of
-// causes, which KFD passes to the runtime as a queue error, and halts the wave.
+// the handler records the PC, interrupts the host with the queue's doorbell id
+// and a set of causes, which KFD passes to the runtime as a queue error, and
+// halts the wave.
 
 .set GFX, .amdgcn.gfx_generation_number
 
@@ -21,6 +22,9 @@
 .set CAUSE_ILLEGAL,   1 << 13
 .set CAUSE_MEMORY,    1 << 14
 .set CAUSE_APERTURE,  1 << 15
+
+// Where the PC goes, from the handler's first byte. trap.go has the same figure.
+.set RECORD_OFFSET, 4096
 
 // Numbers of s_trap, from LLVM's AMDGPUUsage.
 .set TRAP_ABORT, 2
@@ -42,6 +46,7 @@
   .set XNACK_ERROR_BIT,   12
 .endif
 .set MATH_FLAGS, 0x7f
+.set NO_VGPRS_BIT, 24  // of STATUS, from gfx11 on
 
 // Adds a cause to ttmp14 if SCC is set.
 .macro cause_if cause
@@ -54,6 +59,47 @@
     s_waitcnt lgkmcnt(0)
   .else
     s_wait_kmcnt 0
+  .endif
+.endm
+
+// Waits for every ALU result. gfx12 leaves some of that to the program, and more
+// if the kernel has chosen expert scheduling.
+.macro settle
+  .if GFX >= 12
+    s_wait_alu 0
+  .endif
+.endm
+
+// Stores ttmp[0:1] at the address in ttmp[2:3], and waits until it is there. gfx9
+// takes a scalar store, as in ROCr's handler for PC sampling. Later GPUs have
+// none, so one lane does it, once no load can still land in its registers.
+.macro store_pc
+  .if GFX == 9
+    s_store_dwordx2 ttmp[0:1], ttmp[2:3], 0 glc
+    s_waitcnt lgkmcnt(0)
+    s_dcache_wb
+    s_waitcnt lgkmcnt(0)
+  .else
+    .if GFX < 12
+      s_waitcnt vmcnt(0) expcnt(0) lgkmcnt(0)
+    .else
+      s_wait_loadcnt_dscnt 0
+      s_wait_samplecnt 0
+      s_wait_bvhcnt 0
+    .endif
+    s_mov_b64 exec, 1
+    settle
+    v_mov_b32 v0, ttmp0
+    v_mov_b32 v1, ttmp1
+    v_mov_b32 v2, 0
+    settle
+    .if GFX < 12
+      global_store_dwordx2 v2, v[0:1], ttmp[2:3] glc slc
+      s_waitcnt_vscnt null, 0
+    .else
+      global_store_b64 v2, v[0:1], ttmp[2:3] scope:SCOPE_SYS
+      s_wait_storecnt 0
+    .endif
   .endif
 .endm
 
@@ -103,7 +149,25 @@ entry:
   s_branch return
 
 report:
-  // The wave will not run again, so M0 need not be kept.
+  // The wave will not run again, so M0, EXEC and vector registers need not be kept.
+  //
+  // A bad access leaves no record. It traps some instructions late, and the
+  // kernel's handler warns that stores may fail after it.
+  s_and_b32 ttmp2, ttmp14, CAUSE_MEMORY | CAUSE_APERTURE
+  s_cbranch_scc1 interrupt
+.if GFX >= 11
+  s_getreg_b32 ttmp2, hwreg(HW_REG_STATUS)
+  s_bitcmp1_b32 ttmp2, NO_VGPRS_BIT  // it gave them back just before its end
+  s_cbranch_scc1 interrupt
+.endif
+  s_and_b32 ttmp1, ttmp1, 0xffff
+  s_getpc_b64 ttmp[2:3]
+record:
+  s_add_u32 ttmp2, ttmp2, RECORD_OFFSET - (record - entry)
+  s_addc_u32 ttmp3, ttmp3, 0
+  store_pc
+
+interrupt:
 .if GFX < 11
   // The answer arrives in EXEC_LO, and clears its top bit.
   s_mov_b64 ttmp[2:3], exec

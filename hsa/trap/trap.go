@@ -3,8 +3,8 @@
 //
 // With the handler, a wave that traps, fails an assert or meets an illegal
 // instruction stops, and its queue's Err and Wait return a queue.Trap. Without one,
-// the queue hangs and nobody is told. The handler steps over a debug trap, s_trap 3.
-// The example of package hsa/hostcall shows it at work.
+// the queue hangs and nobody is told. [PC] says where the wave stopped. The handler
+// steps over a debug trap, s_trap 3. The example of package hsa/hostcall shows it at work.
 package trap
 
 import (
@@ -12,6 +12,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
+	"unsafe"
 
 	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/kfd"
@@ -42,6 +44,10 @@ var handlers = map[string][]byte{
 	"gfx1200": trap12,
 }
 
+// The handler records a wave's program counter in the page after its own, so that
+// it never writes to what an instruction cache may hold.
+const recordOffset, recordSize = 4096, 8
+
 // Install gives the handler to all of the process's queues on a GPU. Call it before
 // they run a kernel. There is nothing to free: the GPU's [kfd.Process] owns the
 // handler, as [kfd.GPU.SetTrapHandler] describes, and one that is there already stays.
@@ -61,7 +67,23 @@ func Install(g *kfd.GPU) error {
 	case !g.Process().ReportsTraps():
 		return fmt.Errorf("%w: a trap handler on %v: %s", errors.ErrUnsupported, info, strings.Join(g.BlindSpots(kfd.AQL), "; "))
 	}
-	return g.SetTrapHandler(code)
+	image := make([]byte, recordOffset+recordSize)
+	copy(image, code)
+	return g.SetTrapHandler(image)
+}
+
+// PC returns the address of the instruction at which the handler last stopped a
+// wave of the GPU, or 0 if it has recorded none. It records no bad access to memory,
+// since a wave has run on by then. The GPU's process must not be closed meanwhile.
+func PC(g *kfd.GPU) uint64 {
+	if g == nil {
+		return 0
+	}
+	memory := g.TrapHandler()
+	if len(memory) < recordOffset+recordSize {
+		return 0
+	}
+	return atomic.LoadUint64((*uint64)(unsafe.Pointer(&memory[recordOffset])))
 }
 
 // handler returns the code for a chip, or nil if there is none.
