@@ -3,7 +3,7 @@
 //
 // The variable GOKFD_TEST_DEVICE overrides the choice. "real" fails the test on
 // a machine without a GPU; a simulator profile, or several with commas, is used
-// even where there is one.
+// even where there is one. GOKFD_TEST_SANITIZE=1 sets [Config.Sanitize] for every test.
 package gputest
 
 import (
@@ -18,17 +18,38 @@ import (
 
 const defaultProfile = "gfx1100"
 
+// A Config holds options. Its zero value is what the package's functions use.
+type Config struct {
+	// Sanitize also fails the test for a kernel's own mistakes, as [sim.Config]
+	// lists them. That takes the simulator, so it is used even where there is a GPU.
+	// With GOKFD_TEST_DEVICE=real, the test runs on the GPU unchecked.
+	Sanitize bool
+
+	_ [0]func() // not comparable, so that a field of any type can be added
+}
+
+func (c Config) sanitizes() bool { return c.Sanitize || os.Getenv("GOKFD_TEST_SANITIZE") == "1" }
+
 // Open returns a runtime that is closed when the test ends. A GPU that is there
 // and cannot be used fails the test, so that it is never skipped unnoticed.
 func Open(t testing.TB, options ...hsa.Option) *hsa.Runtime {
 	t.Helper()
+	return Config{}.Open(t, options...)
+}
+
+// Open is like the function [Open], with c's options.
+func (c Config) Open(t testing.TB, options ...hsa.Option) *hsa.Runtime {
+	t.Helper()
 	choice := os.Getenv("GOKFD_TEST_DEVICE")
+	if choice == "" && c.sanitizes() {
+		choice = defaultProfile
+	}
 	if choice != "" && choice != "real" {
-		return Simulate(t, choice, options...)
+		return c.Simulate(t, choice, options...)
 	}
 	rt, err := hsa.Open(options...)
 	if choice == "" && errors.Is(err, topology.ErrNoHardware) {
-		return Simulate(t, defaultProfile, options...)
+		return c.Simulate(t, defaultProfile, options...)
 	}
 	if err != nil {
 		t.Fatalf("gputest: %v (GOKFD_TEST_DEVICE=%s uses the simulator)", err, defaultProfile)
@@ -41,7 +62,13 @@ func Open(t testing.TB, options ...hsa.Option) *hsa.Runtime {
 // violation that the simulator saw fails the test.
 func Simulate(t testing.TB, profiles string, options ...hsa.Option) *hsa.Runtime {
 	t.Helper()
-	d, err := sim.New(profiles)
+	return Config{}.Simulate(t, profiles, options...)
+}
+
+// Simulate is like the function [Simulate], with c's options.
+func (c Config) Simulate(t testing.TB, profiles string, options ...hsa.Option) *hsa.Runtime {
+	t.Helper()
+	d, err := sim.Config{Sanitize: c.sanitizes()}.New(profiles)
 	if err != nil {
 		t.Fatalf("gputest: %v", err)
 	}
@@ -78,7 +105,13 @@ func adopt(t testing.TB, rt *hsa.Runtime) *hsa.Runtime {
 // Device returns the first GPU of [Open]'s runtime that gokfd supports.
 func Device(t testing.TB, options ...hsa.Option) *hsa.Device {
 	t.Helper()
-	dev, err := Open(t, options...).DefaultDevice()
+	return Config{}.Device(t, options...)
+}
+
+// Device is like the function [Device], with c's options.
+func (c Config) Device(t testing.TB, options ...hsa.Option) *hsa.Device {
+	t.Helper()
+	dev, err := c.Open(t, options...).DefaultDevice()
 	if err != nil {
 		t.Fatalf("gputest: %v", err)
 	}

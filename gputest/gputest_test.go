@@ -9,6 +9,7 @@ import (
 
 	"github.com/gokfd/gokfd/gputest"
 	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/internal/vecadd"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
@@ -68,6 +69,34 @@ func TestAFaultThatTheTestIgnoredFailsIt(t *testing.T) {
 	if !r.failed || !strings.Contains(r.log.String(), "memory fault") {
 		t.Errorf("failed=%v: %s", r.failed, &r.log)
 	}
+}
+
+func TestSanitize(t *testing.T) {
+	overrun := func(c gputest.Config) *recorded {
+		return record(t, func(r testing.TB) {
+			dev := c.Device(r)
+			mod, _ := dev.Load(testenv.Testdata(t, "mistakes/bugs.bundle"))
+			k, _ := mod.Kernel("off_by_one")
+			s, _ := dev.NewStream()
+			x, _ := hsa.Alloc[float32](dev, 10)
+			_ = s.Launch(k, hsa.Cover(11, 64), x, int32(10))
+		})
+	}
+	check := func(r *recorded) {
+		t.Helper()
+		if log := r.log.String(); !r.failed || !strings.Contains(log, "at bugs.hip:6") || !strings.Contains(log, "gputest_test.go:") {
+			t.Errorf("failed=%v: %s", r.failed, log)
+		}
+	}
+	t.Setenv("GOKFD_TEST_SANITIZE", "")
+	t.Setenv("GOKFD_TEST_DEVICE", "")
+	check(overrun(gputest.Config{Sanitize: true}))
+	t.Setenv("GOKFD_TEST_DEVICE", "gfx942")
+	if r := overrun(gputest.Config{}); r.failed {
+		t.Errorf("without the sanitizer: %s", &r.log)
+	}
+	t.Setenv("GOKFD_TEST_SANITIZE", "1")
+	check(overrun(gputest.Config{}))
 }
 
 func Example() {

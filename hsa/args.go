@@ -42,6 +42,9 @@ func (k *Kernel) checkArg(i int, arg any) error {
 		if err := checkType(t, p); err != nil {
 			return err
 		}
+		if err := k.checkSignature(i, t); err != nil {
+			return err
+		}
 		p.Remember(arg)
 	}
 	if t.Kind() != reflect.Pointer {

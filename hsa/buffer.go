@@ -20,6 +20,7 @@ type Address uint64
 // hold no Go pointers. It starts out holding garbage.
 type Buffer[T any] struct {
 	view mem.View // first, for Launch
+	_    [0]*T    // second, so that a check can find T
 	own  mem.Allocation
 }
 

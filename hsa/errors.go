@@ -46,10 +46,18 @@ type PartialError struct {
 }
 
 func (e *PartialError) Error() string {
+	if e == nil {
+		return "no partial error"
+	}
 	return fmt.Sprintf("only the first %d of %d %s were queued: %v", e.Queued, e.Total, cmp.Or(e.unit, "parts"), e.Err)
 }
 
-func (e *PartialError) Unwrap() error { return e.Err }
+func (e *PartialError) Unwrap() error {
+	if e == nil {
+		return nil
+	}
+	return e.Err
+}
 
 // partial adds to an error how much had been queued, if anything.
 func partial(queued, total int, unit string, err error) error {

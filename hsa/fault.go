@@ -8,8 +8,10 @@ import (
 	"strings"
 
 	"github.com/gokfd/gokfd/hsa/queue"
+	"github.com/gokfd/gokfd/hsa/trap"
 	"github.com/gokfd/gokfd/internal/simcause"
 	"github.com/gokfd/gokfd/kfd"
+	"github.com/gokfd/gokfd/kfd/ioctl"
 )
 
 // A FaultKind says what stopped a device.
@@ -43,6 +45,11 @@ type Fault struct {
 	// nearest buffer: "0 bytes past the end of a 4096-byte buffer".
 	Addr Address
 	Near string
+	// PC is the instruction at which a wave trapped, or 0 if that is not known, as
+	// after a bad access on hardware. Function is the kernel or device function that
+	// holds it, and Source its "FILE:LINE" if the code was built with -g.
+	PC               Address
+	Function, Source string
 	// Kernels names the kernels not known to have finished, oldest first.
 	Kernels []string
 	// Err is the report from below: a [*kfd.MemoryFault], [*queue.Trap],
@@ -53,19 +60,33 @@ type Fault struct {
 }
 
 func (f *Fault) Error() string {
+	if f == nil {
+		return "no fault"
+	}
 	report := fmt.Sprint(f.Err)
 	if f.Near != "" {
 		report += ", " + f.Near
 	}
 	doubtful := f.Kind == Trap || f.Kind == Reset
 	text := fmt.Sprintf("fault on %v: %v", f.Device, f.simulated.Explain(report, doubtful))
+	if f.Function != "" {
+		text += "; in " + f.Function
+	}
+	if f.Source != "" {
+		text += " at " + f.Source
+	}
 	if len(f.Kernels) > 0 {
 		text += "; kernels in flight: " + strings.Join(f.Kernels, ", ")
 	}
 	return text
 }
 
-func (f *Fault) Unwrap() error { return f.Err }
+func (f *Fault) Unwrap() error {
+	if f == nil {
+		return nil
+	}
+	return f.Err
+}
 
 // Err returns what has stopped the device, if a call has noticed it yet. It is a
 // [*Fault], or wraps that of a device that this one was waiting for.
@@ -79,12 +100,25 @@ func (d *Device) Err() error {
 // Describe implements [work.Owner].
 func (o owner) Describe(cause error, objects []uint64) error {
 	d := o.Device
-	f := &Fault{Kind: kindOf(cause), Device: d, Kernels: d.kernelNames(objects), Err: cause}
+	f := &Fault{Kind: kindOf(cause), Device: d, Kernels: o.KernelNames(objects), Err: cause}
 	f.simulated = simcause.Of(d.rt.process.Driver(), d.node.GPUID)
 	if page, ok := errors.AsType[*kfd.MemoryFault](cause); ok && !page.AddrUnknown {
 		f.Addr, f.Near = Address(page.Addr), d.locate(page.Addr)
 	}
+	pc := f.simulated.PC
+	if leavesRecord(cause) && !f.simulated.Violation {
+		pc = trap.PC(d.KFD())
+	}
+	f.PC = Address(pc)
+	f.Function, f.Source = sourceAt(d.modules.newestFirst(), pc)
 	return f
+}
+
+// leavesRecord reports whether the trap handler records the PC for a cause. After
+// any other, its record is of an earlier trap.
+func leavesRecord(cause error) bool {
+	t, ok := errors.AsType[*queue.Trap](cause)
+	return ok && t.Code < ioctl.EC_QUEUE_WAVE_MEMORY_VIOLATION
 }
 
 func kindOf(cause error) FaultKind {
@@ -115,9 +149,10 @@ func (d *Device) locate(page uint64) string {
 	return fmt.Sprintf("%s of %v", text, d.rt.work.OwnerOf(gpu))
 }
 
-// kernelNames names the first few kernels whose descriptors are at some addresses.
-func (d *Device) kernelNames(objects []uint64) (names []string) {
+// KernelNames implements [work.Owner].
+func (o owner) KernelNames(objects []uint64) (names []string) {
 	const most = 8
+	d := o.Device
 	modules := d.modules.newestFirst()
 	for _, object := range objects {
 		name := cmp.Or(kernelAt(modules, object), d.work.OwnKernelAt(object))

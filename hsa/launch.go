@@ -15,7 +15,8 @@ import (
 // and layout: int32 for int, float32 for float, a struct for a struct, or its
 // bytes as a []byte. The number, sizes and kinds of the arguments are checked,
 // but a kernel's metadata cannot tell an int from a float. The methods that
-// kfdgen writes can.
+// kfdgen writes can. So can Launch on a simulator that sanitizes, where it reads
+// the types in a C++ kernel's name, or those that OpenCL records.
 //
 // In a steady state Launch allocates nothing and makes no system call.
 func (s *Stream) Launch(k *Kernel, g Grid, args ...any) error {

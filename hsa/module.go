@@ -117,6 +117,7 @@ func (m *Module) install(s *work.Stream, file *mapfile.File) error {
 		if err := s.UploadImage(o, image, file.Guard); err != nil {
 			return err
 		}
+		m.dev.rt.notes().Code(m.bases[i], o.DebugFile())
 	}
 	if err := s.Sync(work.InPassing, "uploading code"); err != nil {
 		return err

@@ -68,3 +68,17 @@ func kernelAt(modules []*Module, addr uint64) string {
 	}
 	return ""
 }
+
+// sourceAt returns the function that holds the instruction at pc, and its
+// "FILE:LINE". Either is empty if it is not known.
+func sourceAt(modules []*Module, pc uint64) (function, source string) {
+	for _, m := range modules {
+		for i, o := range m.objects {
+			if offset := pc - m.bases[i]; offset < o.ImageSize {
+				name, source := o.Source(offset)
+				return loader.Demangle(name), source
+			}
+		}
+	}
+	return "", ""
+}

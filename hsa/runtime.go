@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"github.com/gokfd/gokfd/hsa/internal/work"
+	"github.com/gokfd/gokfd/internal/simnote"
 	"github.com/gokfd/gokfd/kfd"
 	"github.com/gokfd/gokfd/kfd/topology"
 )
@@ -70,6 +71,9 @@ func (rt *Runtime) GPUs() []*topology.GPU {
 
 // Simulated reports whether the GPUs are the simulator's.
 func (rt *Runtime) Simulated() bool { return !rt.isNil() && rt.process.Capabilities().Simulated }
+
+// notes is nil unless the driver is a simulator that sanitizes.
+func (rt *Runtime) notes() simnote.Listener { return rt.work.Memory().Notes() }
 
 // Device returns a GPU, numbered as HIP does after ROCR_VISIBLE_DEVICES and
 // HIP_VISIBLE_DEVICES, or by [WithVisibleDevices]. Asking again returns the same Device.

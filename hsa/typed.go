@@ -53,6 +53,9 @@ func (k *Kernel) checkStruct(t reflect.Type) error {
 		if err := checkFieldType(t.Field(i).Type, &k.work.Args.Params[i]); err != nil {
 			return k.argError(i, err)
 		}
+		if err := k.checkSignature(i, t.Field(i).Type); err != nil {
+			return k.argError(i, err)
+		}
 	}
 	return nil
 }

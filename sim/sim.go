@@ -11,6 +11,7 @@ import (
 
 	"github.com/gokfd/gokfd/internal/simcause"
 	"github.com/gokfd/gokfd/internal/simhook"
+	"github.com/gokfd/gokfd/internal/simnote"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/sim/internal/machine"
 	"github.com/gokfd/gokfd/sim/internal/profile"
@@ -105,6 +106,7 @@ func (c Config) New(profiles ...string) (*Driver, error) {
 	})
 	simhook.Attach(d, m)
 	simcause.Attach(d, linux.Cause)
+	simnote.Attach(d, linux.Listener())
 	return d, nil
 }
 

@@ -55,6 +55,7 @@ type argument struct {
 	local       bool
 	size        int    // of a buffer that is not read, or of local memory
 	data        []byte // a value, or a buffer's content
+	number      any    // the value in a Go type, if a signature could contradict that
 }
 
 func parseArgs(texts []string) ([]argument, error) {
@@ -92,6 +93,7 @@ func (a *argument) parse(text string) (err error) {
 			return fmt.Errorf("%q is not a number of type %s", value, kind)
 		}
 		a.data = binary.LittleEndian.AppendUint64(nil, v)[:bits/8]
+		a.number = typed(kind, v)
 	case "local":
 		if a.size, err = strconv.Atoi(value); err != nil || a.size < 1 {
 			return errors.New("want local:BYTES, with a positive number")
@@ -128,4 +130,19 @@ func parseNumber(class byte, bits int, s string) (uint64, error) {
 		return uint64(math.Float32bits(float32(v))), err
 	}
 	return math.Float64bits(v), err
+}
+
+// typed returns a number that has the size of a float or a double, and else nil.
+func typed(kind string, bits uint64) any {
+	switch kind {
+	case "i32", "u32":
+		return int32(bits)
+	case "i64", "u64":
+		return int64(bits)
+	case "f32":
+		return math.Float32frombits(uint32(bits))
+	case "f64":
+		return math.Float64frombits(bits)
+	}
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/gokfd/gokfd/internal/cli/deviceflag"
 	"github.com/gokfd/gokfd/internal/cli/outfile"
 	"github.com/gokfd/gokfd/internal/plural"
+	"github.com/gokfd/gokfd/internal/simnote"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/loader"
 )
@@ -88,10 +89,14 @@ func (j *job) run(driver ioctl.Driver) (err error) {
 	if err != nil {
 		return err
 	}
+	notes := simnote.Of(driver, dev.KFD().Process().FD())
 	values := make([]any, len(j.args))
 	for i, a := range j.args {
 		if values[i], err = a.value(s, k.Info().Args[i].Kind); err != nil {
 			return fmt.Errorf("argument %s: %w", a.text, err)
+		}
+		if b, ok := values[i].(*hsa.Buffer[byte]); ok { // this tells more than the line that allocated it
+			notes.Buffer(uint64(b.Addr()), b.Len(), "given as the argument "+a.text)
 		}
 	}
 	grid := hsa.Groups(j.groups, j.size).WithLDS(j.lds)
@@ -156,6 +161,8 @@ func (a argument) value(s *hsa.Stream, kind loader.ArgKind) (any, error) {
 	switch {
 	case a.local:
 		return hsa.Local(a.size), nil
+	case kind != loader.GlobalBuffer && a.number != nil:
+		return a.number, nil
 	case kind != loader.GlobalBuffer:
 		return a.data, nil
 	case a.size == 0: // u64:0, or an empty file

@@ -14,10 +14,11 @@ import (
 	"github.com/gokfd/gokfd/internal/cli/deviceflag"
 	"github.com/gokfd/gokfd/internal/cli/simflag"
 	"github.com/gokfd/gokfd/kfd/ioctl"
+	"github.com/gokfd/gokfd/sim"
 )
 
 const (
-	synopsis = `Usage: kfdrun [-sim PROFILE] -grid X[,Y[,Z]] -block X[,Y[,Z]] [-lds BYTES] FILE KERNEL ARG...
+	synopsis = `Usage: kfdrun [-sim PROFILE [-sanitize]] -grid X[,Y[,Z]] -block X[,Y[,Z]] [-lds BYTES] FILE KERNEL ARG...
        kfdrun -list [-json] [-target TARGET] FILE [PATTERN]
 
 Runs one kernel. FILE is a code object, an offload bundle, or a program or
@@ -40,6 +41,7 @@ regular expression or as plain text, or all.`
 	examples = `  kfdrun -list k.hsaco
   kfdrun -list -json -target gfx1100 libk.so 'blur<(float|double)>'
   kfdrun -grid 4 -block 256 k.hsaco vec_add out:c.bin:4096 in:a.bin in:b.bin i32:1024
+  kfdrun -sim gfx1100 -sanitize -grid 1 -block 256 k.hsaco reduce in:x.bin out:sum.bin:4
   kfdrun -sim gfx942 -grid 8,8 -block 16,16 libk.so 'ns::blur<float>' inout:image.bin f32:1.5`
 )
 
@@ -55,6 +57,7 @@ func run(args []string, system ioctl.Driver, stdout, stderr io.Writer) (status i
 	c.Func("target", "with -list, show only code that runs on this `TARGET`, such as gfx1100", shown.setTarget)
 	asJSON := c.Bool("json", false, "with -list, print JSON")
 	profile := c.String("sim", "", "run on this simulator `PROFILE`")
+	sanitize := c.Bool("sanitize", false, "with -sim, also report the kernel's own mistakes: out-of-bounds, lds-race, uninitialized and missing-wait")
 	c.Var((*extent)(&j.groups), "grid", "the number of workgroups, as `X[,Y[,Z]]`")
 	c.Var((*extent)(&j.size), "block", "the work-items of a workgroup, as `X[,Y[,Z]]`")
 	c.Var((*offset)(&j.offset), "offset", "OpenCL's global offset in work-items, as `X[,Y[,Z]]`")
@@ -72,6 +75,8 @@ func run(args []string, system ioctl.Driver, stdout, stderr io.Writer) (status i
 	switch {
 	case *asJSON || shown.target != nil:
 		return c.Misuse("-json and -target go only with -list")
+	case *sanitize && (*profile == "" || *profile == simflag.Off):
+		return c.Misuse("-sanitize needs the simulator: add -sim PROFILE")
 	case c.NArg() < 2:
 		return c.Misuse("name a file and a kernel")
 	case j.groups[0] == 0 || j.size[0] == 0:
@@ -88,7 +93,7 @@ func run(args []string, system ioctl.Driver, stdout, stderr io.Writer) (status i
 	if err := j.readInputs(); err != nil {
 		return c.Fail(cli.Failure, err)
 	}
-	m, err := simflag.Open(*profile, system)
+	m, err := simflag.OpenWith(sim.Config{Sanitize: *sanitize}, *profile, system)
 	if err != nil {
 		return c.Misuse("%v", err)
 	}

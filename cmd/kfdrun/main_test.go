@@ -43,6 +43,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("MODULES", filepath.Join(root, "testdata", "module"))
 			env.Setenv("SAMPLES", filepath.Join(root, "testdata", "kfdrun"))
+			env.Setenv("BUGS", filepath.Join(root, "testdata", "mistakes", "bugs.bundle"))
 			env.Setenv("VECADD", filepath.Join(root, "internal", "vecadd", "vecadd.bundle"))
 			env.T().(serial).Chdir(env.WorkDir)
 			return nil

@@ -21,7 +21,7 @@ import (
 	"github.com/gokfd/gokfd/sim/simexec"
 )
 
-const synopsis = `Usage: kfdsim [-gpu PROFILE[,PROFILE...]] [-topology FILE.txtar] [-kfd VERSION] [-null] -- COMMAND...
+const synopsis = `Usage: kfdsim [-gpu PROFILE[,PROFILE...]] [-topology FILE.txtar] [-kfd VERSION] [-null] [-sanitize] -- COMMAND...
 
 Runs an unmodified Linux program with simulated AMD GPUs, and exits with its
 status. What hardware would answer with a hang or a wrong result is reported on
@@ -29,6 +29,7 @@ standard error. It needs no root and no kernel module.`
 
 const examples = `  kfdsim -- rocminfo
   kfdsim -gpu gfx942,gfx942 -strict -- ctest
+  kfdsim -sanitize -- ./hip-program
   kfdsim -topology customer.txtar -- kfdinfo
   kfdsim -null -- ./launch-benchmark`
 
@@ -53,6 +54,7 @@ func run(args []string) (status int) {
 		return err
 	})
 	c.BoolVar(&cfg.Null, "null", false, "complete packets at once and run no kernel or copy, to measure host cost")
+	c.BoolVar(&cfg.Sanitize, "sanitize", false, "also report kernels' own mistakes: out-of-bounds, lds-race, uninitialized and missing-wait; exit 1 after any violation")
 	c.Uint64Var(&cfg.Seed, "seed", 0, "if not 0, `N` picks a hostile but legal timing")
 	if status, done := c.ParseArgs(args); done {
 		return status
@@ -62,6 +64,8 @@ func run(args []string) (status int) {
 	switch {
 	case c.NArg() == 0:
 		return c.Misuse("no command to run")
+	case cfg.Null && cfg.Sanitize:
+		return c.Misuse("-null runs no kernel, so -sanitize would check nothing")
 	case given["gpu"] && given["topology"]:
 		return c.Misuse("give -gpu or -topology, not both")
 	case given["topology"]:
@@ -92,7 +96,7 @@ func run(args []string) (status int) {
 	switch {
 	case err != nil:
 		return c.Fail(failureStatus(err, cmd), err)
-	case *strict && status == cli.OK && violations.count > 0:
+	case violations.count > 0 && (cfg.Sanitize || *strict && status == cli.OK):
 		return cli.Failure
 	}
 	return status

@@ -104,6 +104,10 @@ func TestCommand(t *testing.T) {
 		{name: "gokfd reports a memory fault itself", script: "kfdsim -- client launch private_array", stderr: `(?m)^fault on GPU 0 \(gfx1100\): memory fault`},
 		{name: "strict", script: "kfdsim -strict -- client list", stdout: "gfx1100\n"},
 
+		{name: "sanitize", script: "kfdsim -sanitize -- sh -c 'client list; echo $HSA_DISABLE_FRAGMENT_ALLOCATOR'", stdout: "gfx1100\n1\n"},
+		{name: "sanitize is strict", script: "kfdsim -sanitize -- client violate", status: 1, stderr: "^kfdsim: violation: "},
+
+		{name: "nothing to sanitize", script: "kfdsim -null -sanitize true", status: 2, stderr: "would check nothing"},
 		{name: "no command", script: "kfdsim -null", status: 2, stderr: "no command"},
 		{name: "unknown profile", script: "kfdsim -gpu gfx1100,gfx1 true", status: 2, stderr: `"gfx1".*gfx942`},
 		{name: "FreeBSD profile", script: "kfdsim -gpu gfx1103-freebsd true", status: 2, stderr: "unknown profile"},

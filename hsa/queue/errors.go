@@ -21,6 +21,9 @@ type StallError struct {
 	After       time.Duration
 	// Hints says what can stop the queue with no report on this machine, if anything.
 	Hints string
+	// Kernels names the device's kernels that may be running or waiting to, oldest
+	// first. Only package hsa knows them.
+	Kernels string
 }
 
 func (e *StallError) Error() string {
@@ -37,6 +40,9 @@ func (e *StallError) State() string {
 		e.Stage, e.Queue, e.Write, e.Read, e.Signal, finding)
 	if e.Hints != "" {
 		text += " (" + e.Hints + ")"
+	}
+	if e.Kernels != "" {
+		text += "; kernels in flight: " + e.Kernels
 	}
 	return text
 }

@@ -8,6 +8,8 @@ import "github.com/gokfd/gokfd/kfd/ioctl"
 type Cause struct {
 	// Text names the queue and, for a kernel, the instruction and its wave.
 	Text string
+	// PC is the address of that instruction, or 0.
+	PC uint64
 	// Violation is set if the simulator chose to stop, where hardware would
 	// hang or run on. The kind of fault that the driver reported then means nothing.
 	Violation bool

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gokfd/gokfd/internal/simnote"
 	"github.com/gokfd/gokfd/kfd/topology"
 	"github.com/gokfd/gokfd/sim"
 	"github.com/gokfd/gokfd/sim/internal/machine"
@@ -23,10 +24,11 @@ type Config struct {
 	Profiles []string
 	// Replay, in the place of Profiles, is a machine whose topology is copied.
 	Replay topology.Source
-	// KFDMinor, Null and Seed are those of [sim.Config].
+	// KFDMinor, Null, Seed and Sanitize are those of [sim.Config].
 	KFDMinor uint32
 	Null     bool
 	Seed     uint64
+	Sanitize bool
 	// OnViolation, if set, is called for each violation, one at a time. Only
 	// the rules of hardware apply, not those that gokfd sets itself.
 	OnViolation func(sim.Violation)
@@ -44,13 +46,14 @@ type Session struct{ s *supervisor.Supervisor }
 // The command's environment gains KFDSIM, a list of the GPUs, and, unless it
 // has that variable, HSA_USERPTR_FOR_PAGED_MEM=0. ROCr then allocates host
 // memory that the simulator can map. On any other, a kernel's atomics do not
-// exclude the CPU's, and HIP loses printf output.
+// exclude the CPU's, and HIP loses printf output. With Sanitize, it likewise gains
+// variables that make ROCr give each buffer pages of its own, with a gap after them.
 func (c Config) Start(cmd *exec.Cmd) (*Session, error) {
 	desc, err := c.describe()
 	if err != nil {
 		return nil, err
 	}
-	cfg := machine.Config{Description: desc, Minor: cmp.Or(c.KFDMinor, desc.Minor), Early: desc.Early, Null: c.Null, Seed: c.Seed, OnMessage: c.OnMessage}
+	cfg := machine.Config{Description: desc, Minor: cmp.Or(c.KFDMinor, desc.Minor), Early: desc.Early, Null: c.Null, Seed: c.Seed, Sanitize: c.Sanitize, OnMessage: c.OnMessage}
 	if c.OnViolation != nil {
 		cfg.OnViolation = func(v machine.Violation) { c.OnViolation(sim.Violation{Name: v.Name, Detail: v.Detail}) }
 	}
@@ -62,8 +65,12 @@ func (c Config) Start(cmd *exec.Cmd) (*Session, error) {
 	if name == "" {
 		name = "none"
 	}
-	// Of two values of a variable, the last counts.
-	cmd.Env = slices.Concat([]string{"HSA_USERPTR_FOR_PAGED_MEM=0"}, cmd.Environ(), []string{"KFDSIM=" + name})
+	defaults, fixed := []string{"HSA_USERPTR_FOR_PAGED_MEM=0"}, []string{"KFDSIM=" + name}
+	if c.Sanitize {
+		defaults = append(defaults, "HSA_DISABLE_FRAGMENT_ALLOCATOR=1", "HSA_SVM_GUARD_PAGES=16")
+		fixed = append(fixed, simnote.Variable+"=1")
+	}
+	cmd.Env = slices.Concat(defaults, cmd.Environ(), fixed) // of two values of a variable, the last counts
 	s, err := supervisor.Start(cfg, cmd)
 	if err != nil {
 		return nil, err

@@ -59,8 +59,9 @@ type Block struct {
 }
 
 const (
-	largeClass = -1 // a whole region, kept for reuse
-	ownClass   = -2 // a whole region, released when freed
+	largeClass   = -1 // a whole region, kept for reuse
+	ownClass     = -2 // a whole region, released when freed
+	watchedClass = -3 // a buffer between two margins, for the sanitizer
 )
 
 // classOf returns the class of a small size, and the size of its blocks.

@@ -63,7 +63,7 @@ type Request struct {
 
 // needsOwnPages reports whether the block must share its pages with nothing.
 func (g *GPU) needsOwnPages(r Request) bool {
-	return r.Role == Code || r.Role == Buffer && g.system.guard
+	return r.Role == Code || r.Role == Buffer && (g.system.guard || g.system.notes != nil)
 }
 
 // Cached returns a block if that takes no call of the driver, and otherwise nil.

@@ -36,6 +36,7 @@ type pool struct {
 	large      []*Block  // oldest first
 	largeBytes int
 	departed   []extent
+	quarantine quarantine
 }
 
 func (p *pool) init(g *GPU, kind kfd.MemoryKind) {
@@ -68,7 +69,12 @@ func (p *pool) get(r Request) (*Block, error) {
 
 // getOwn returns memory that shares its pages with nothing, and ends where they
 // end, so that an overrun faults.
-func (p *pool) getOwn(r Request) (*Block, error) { return p.getWhole(r, r.Size, ownClass) }
+func (p *pool) getOwn(r Request) (*Block, error) {
+	if r.Role == Buffer && p.gpu.system.notes != nil {
+		return p.getWatched(r)
+	}
+	return p.getWhole(r, r.Size, ownClass)
+}
 
 func (p *pool) getWhole(r Request, size, class int) (*Block, error) {
 	m, err := p.gpu.Raw(size, p.kind)
@@ -254,6 +260,9 @@ func (p *pool) put(b *Block) (surplus bool) {
 		p.remember(b)
 		p.drop(b.region)
 		return true
+	case watchedClass:
+		p.quarantine.add(b)
+		return p.endQuarantine(p.limit)
 	case largeClass:
 		p.large = append(p.large, b)
 		p.largeBytes += b.size
@@ -284,12 +293,13 @@ func (p *pool) empty() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.keepAtMost(0)
+	p.endQuarantine(0)
 }
 
 func (p *pool) idleBytes() uint64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	idle := p.smallBytes + p.largeBytes
+	idle := p.smallBytes + p.largeBytes + p.quarantine.bytes
 	if p.slab != nil {
 		idle += slabSize - p.slab.cut
 	}

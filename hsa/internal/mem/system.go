@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gokfd/gokfd/internal/simnote"
 	"github.com/gokfd/gokfd/kfd"
 )
 
@@ -28,6 +29,7 @@ type Holder interface {
 type System struct {
 	holder Holder
 	guard  bool
+	notes  simnote.Listener // nil unless a simulator sanitizes
 	frees  atomic.Uint64
 	// flushPending is set while a goroutine is on its way to flush.
 	flushPending atomic.Bool
@@ -42,8 +44,10 @@ type System struct {
 }
 
 // NewSystem returns a system with no GPUs. With guard set, every buffer ends at
-// an unmapped page.
-func NewSystem(holder Holder, guard bool) *System { return &System{holder: holder, guard: guard} }
+// an unmapped page. notes, unless nil, hears of every buffer.
+func NewSystem(holder Holder, guard bool, notes simnote.Listener) *System {
+	return &System{holder: holder, guard: guard, notes: notes}
+}
 
 // Holder returns what the system was made with.
 func (s *System) Holder() Holder { return s.holder }

@@ -24,6 +24,8 @@ type Owner interface {
 	// Describe makes the device's lasting error of what has stopped it. objects
 	// are the addresses of the kernels that may not have finished, oldest first.
 	Describe(cause error, objects []uint64) error
+	// KernelNames names the first few kernels whose descriptors are at some addresses.
+	KernelNames(objects []uint64) []string
 }
 
 // A Device is the work of one GPU.

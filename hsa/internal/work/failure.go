@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -231,12 +232,17 @@ func (d *Device) describe(p *problem) error {
 	if ok && trap.Code == ioctl.EC_QUEUE_WAVE_MEMORY_VIOLATION {
 		cause = d.awaitPageFault(cause)
 	}
-	// The rings say what was running, so that a launch need record nothing.
-	var objects []uint64
+	// A short kernel may finish before its fault is reported.
+	return d.owner.Describe(cause, d.unfinishedKernels(math.MaxUint64))
+}
+
+// unfinishedKernels asks the rings, so that a launch need record nothing. It looks
+// back at most so many packets from those that they have yet to fetch.
+func (d *Device) unfinishedKernels(lookback uint64) (objects []uint64) {
 	for _, r := range d.rings.all() {
-		objects = append(objects, r.unfinishedKernels()...)
+		objects = append(objects, r.unfinishedKernels(lookback)...)
 	}
-	return d.owner.Describe(cause, objects)
+	return objects
 }
 
 // awaitPageFault gives the kernel's report of a bad access, which has the

@@ -97,8 +97,14 @@ func (w gpuWait) stall(after time.Duration) *queue.StallError {
 	if reasons := w.engine.holdups(); len(reasons) > 0 {
 		stall.Stage += " (" + strings.Join(reasons, "; ") + ")"
 	}
+	stall.Kernels = strings.Join(d.owner.KernelNames(d.unfinishedKernels(stallLookback)), ", ")
 	return stall
 }
+
+// stallLookback is how far behind a ring's read index a stall looks for kernels.
+// Each waits for the one before, so those far behind have finished, and would
+// crowd out the one that runs.
+const stallLookback = 4
 
 // holdups returns the reasons outside its GPU why the engine may stand still.
 func (e *engine) holdups() (reasons []string) {

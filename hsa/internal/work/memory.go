@@ -310,6 +310,7 @@ func (s *System) unpinned(a *mem.Allocation) (unused bool) {
 	for _, guest := range a.Guests() {
 		busy = s.deviceOf(guest.GPU).busy(busy)
 	}
+	a.NoteFreed()
 	if len(busy) == 0 {
 		taken := s.keepForCalls(a)
 		return !taken

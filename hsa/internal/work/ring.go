@@ -229,12 +229,13 @@ func (r *ring) idleScratch() uint64 {
 
 // unfinishedKernels returns the kernel objects of the packets not known to have
 // finished.
-func (r *ring) unfinishedKernels() []uint64 {
+func (r *ring) unfinishedKernels(lookback uint64) []uint64 {
 	r.queue.mu.Lock()
 	defer r.queue.mu.Unlock()
 	if r.queue.ring != r { // its memory may be gone
 		return nil
 	}
 	r.retire()
-	return r.aql.KernelObjects(r.reusable.packet)
+	read, _ := r.aql.Indices()
+	return r.aql.KernelObjects(max(r.reusable.packet, read-min(read, lookback)))
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/gokfd/gokfd/hsa/internal/mem"
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/simnote"
 	"github.com/gokfd/gokfd/kfd"
 )
 
@@ -72,7 +73,7 @@ type System struct {
 // NewSystem returns a system that owns the process.
 func NewSystem(process *kfd.Process, c Config) *System {
 	s := &System{config: c, process: process}
-	s.memory = mem.NewSystem(holder{s}, c.Guard)
+	s.memory = mem.NewSystem(holder{s}, c.Guard, simnote.Of(process.Driver(), process.FD()))
 	s.text.init(c.Stdout, c.Stderr)
 	if c.Timeline != nil {
 		s.timeline = newRecorder(c.Timeline)

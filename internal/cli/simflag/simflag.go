@@ -22,10 +22,15 @@ type Machine struct {
 // Open returns a simulated machine of the given profiles, or system if they are
 // empty or [Off]. An error is a misuse of the flag.
 func Open(profiles string, system ioctl.Driver) (Machine, error) {
+	return OpenWith(sim.Config{}, profiles, system)
+}
+
+// OpenWith is [Open] with options for the simulator.
+func OpenWith(c sim.Config, profiles string, system ioctl.Driver) (Machine, error) {
 	if profiles == "" || profiles == Off {
 		return Machine{system: system}, nil
 	}
-	d, err := sim.New(profiles)
+	d, err := c.New(profiles)
 	if err != nil {
 		return Machine{}, fmt.Errorf("-sim: %w", err)
 	}

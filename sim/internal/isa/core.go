@@ -72,6 +72,7 @@ func newCore(l *launch) *core {
 func (c *core) retire() {
 	c.launch, c.space, c.wave, c.block = nil, nil, nil, nil
 	clear(c.windows[:])
+	clear(c.allowed[:])
 	idleCores.Put(c)
 }
 

@@ -67,6 +67,10 @@ type Dispatch struct {
 	Stats *Stats
 	// Sanitizer, if set, turns on the checks for a kernel's own mistakes.
 	Sanitizer Sanitizer
+	// Bounds, if set beside a Sanitizer, returns the range around an address that
+	// the kernel may use, which is empty if using that address is a mistake. The
+	// answer holds for the whole dispatch. It is called from any goroutine.
+	Bounds func(addr uint64) (start, end uint64)
 }
 
 // Scratch holds the scratch fields of the queue's amd_queue_t, and the two

@@ -10,6 +10,9 @@ type Location struct {
 	Wave        int // within the workgroup
 }
 
+// Where lets a caller find the location of any error that has one.
+func (l Location) Where() Location { return l }
+
 func (l Location) String() string {
 	s := fmt.Sprintf("pc %#x, wave %d of workgroup %v", l.PC, l.Wave, l.Workgroup)
 	if l.Instruction != "" {

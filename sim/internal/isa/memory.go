@@ -13,6 +13,7 @@ type memory struct {
 	space      Memory
 	generation uint64
 	windows    [Fetch + 1][8]Window // for each kind of access, most recent first
+	allowed    [8]extent            // what Bounds has said, likewise
 	buffer     []byte
 	fences     atomic.Uint32
 	unfenced   bool // there has been an access since the last fence

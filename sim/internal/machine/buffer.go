@@ -20,6 +20,10 @@ const (
 	mmioMemory
 )
 
+func (k memoryKind) String() string {
+	return [...]string{"VRAM", "GTT", "USERPTR", "doorbell", "MMIO"}[k]
+}
+
 const (
 	flagWritable    = ioctl.KFD_IOC_ALLOC_MEM_FLAGS_WRITABLE
 	flagExecutable  = ioctl.KFD_IOC_ALLOC_MEM_FLAGS_EXECUTABLE
@@ -56,6 +60,9 @@ type buffer struct {
 	cpuMapped bool
 	untracked bool // it is one page of a Space, and no cache holds it
 
+	tenant    *tenant           // nil unless the runtime has said which part is in use
+	codeFiles map[uint64][]byte // that it has loaded here, by the address of each image
+
 	mappedOn       []*vm
 	dirty          map[uint64]*dirtyChunk // by chunk number
 	kernels        int                    // running dispatches that hold its bytes
@@ -65,8 +72,7 @@ type buffer struct {
 }
 
 func (b *buffer) String() string {
-	kind := [...]string{"VRAM", "GTT", "USERPTR", "doorbell", "MMIO"}[b.kind]
-	return fmt.Sprintf("%s buffer of %d bytes at %#x", kind, b.size(), b.start)
+	return fmt.Sprintf("%v buffer of %d bytes at %#x", b.kind, b.size(), b.start)
 }
 
 // local reports whether the buffer is in a card's own memory.
@@ -275,6 +281,7 @@ func (p *Process) freeMemory(a *ioctl.FreeMemoryOfGPUArgs) error {
 	}
 	b.owner.handles.remove(uint32(b.handle))
 	p.lastFreed = b.offset
+	p.rememberFreed(b)
 	b.free()
 	return nil
 }

@@ -3,6 +3,7 @@ package machine
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"syscall"
 
 	"github.com/gokfd/gokfd/internal/simcause"
@@ -20,7 +21,8 @@ func (q *queue) fail(err error) {
 	if errors.Is(err, syscall.ESRCH) {
 		return // the client has died
 	}
-	v, detail := q.vm, q.describe(err)
+	pc, source := q.failed.stoppedAt()
+	v, detail := q.vm, q.describe(err)+source
 	if f, ok := errors.AsType[*pageFault](err); ok {
 		v.driver.pageFault(f, detail)
 	} else if e, ok := errors.AsType[*queueError](err); ok {
@@ -38,6 +40,8 @@ func (q *queue) fail(err error) {
 		v.stopFor(unsupported, detail)
 		v.driver.hang()
 	}
+	v.cause.PC = pc
+	v.cause.Text = strings.TrimSuffix(v.cause.Text, source) // the runtime finds that by the PC
 }
 
 // describe places an error in the queue.

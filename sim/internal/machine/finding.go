@@ -1,9 +1,13 @@
 package machine
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/gokfd/gokfd/sim/internal/isa"
+	"github.com/gokfd/gokfd/sim/internal/symbols"
 )
 
 // A kernelMistake is reported once, however often its kernel is launched.
@@ -18,6 +22,9 @@ func (k *kernelRun) Report(f isa.Finding) {
 	m := v.p.m
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if k.followsFromBounds(f) {
+		return
+	}
 	mistake := kernelMistake{f.Mistake, v.bufferAt(f.Cause)}
 	if m.report.mistakes[mistake] || m.report.perName[f.Name] >= maxPerName {
 		return
@@ -29,13 +36,124 @@ func (k *kernelRun) Report(f isa.Finding) {
 	v.p.violate(f.Name, "%s", k.describeFinding(f))
 }
 
-func (k *kernelRun) describeFinding(f isa.Finding) string {
-	text := fmt.Sprintf("%s: %v", f.Detail, f.Location)
-	if f.Lane != isa.NoLane {
-		text += fmt.Sprintf(", lane %d", f.Lane)
+// followsFromBounds reports whether a finding is only that nothing wrote what a
+// read out of bounds has found.
+func (k *kernelRun) followsFromBounds(f isa.Finding) bool {
+	if f.Name != isa.Uninitialized || f.Addr == 0 {
+		return false
 	}
+	t, found := k.queue.vm.tenantNear(f.Addr)
+	return found && !t.has(f.Addr) && k.queue.vm.p.m.report.perName[isa.OutOfBounds] > 0
+}
+
+// nextLine starts each line of a report but the first.
+const nextLine = "\n    "
+
+// describeFinding gives the kernel, the source line and the mistake on one line, and
+// below it each instruction and buffer that has a part in it.
+func (k *kernelRun) describeFinding(f isa.Finding) string {
+	frames := k.framesAt(f.PC)
+	headline := k.name()
+	if source := innermostSource(frames); source != "" {
+		headline += " at " + source
+	}
+	headline += ": " + f.Detail
+	body := nextLine + instruction(f.Location) + ", in " + k.describeLane(f.Location, f.Lane) + describeFrames(frames)
 	if f.Other.PC != 0 {
-		text += fmt.Sprintf("; %s %v", f.OtherRole, f.Other)
+		body += nextLine + f.OtherRole + " " + instruction(f.Other)
+		if f.Name == isa.LDSRace { // otherwise it is the same wave
+			body += fmt.Sprintf(", in wave %d", f.Other.Wave)
+		}
+		body += describeFrames(k.framesAt(f.Other.PC))
+	}
+	if t, found := k.queue.vm.tenantNear(f.Addr); found && f.Addr != 0 {
+		headline += ", " + t.place(f.Addr, k)
+		body += nextLine + fmt.Sprintf("the %s is at %#x", t.noun, t.start)
+		for clause := range strings.Lines(t.history) {
+			body += nextLine + "    " + strings.TrimSpace(clause)
+		}
+	}
+	return headline + body
+}
+
+// stoppedAt returns the instruction at which a kernel has failed, and lines that
+// place it in the source, if anything is known. k may be nil.
+func (k *kernelRun) stoppedAt() (pc uint64, source string) {
+	if k == nil {
+		return 0, ""
+	}
+	type located interface {
+		error
+		Where() isa.Location
+	}
+	failure, ok := errors.AsType[located](k.err)
+	if !ok || failure.Where().PC == 0 {
+		return 0, ""
+	}
+	pc = failure.Where().PC
+	if name := k.functionAt(k.entry()); name != "" {
+		source = nextLine + "in the kernel " + name
+	}
+	return pc, source + describeFrames(k.framesAt(pc))
+}
+
+func (k *kernelRun) entry() uint64 {
+	return k.dispatch.DescriptorAddr + (*descriptor)(&k.dispatch.Descriptor).entryOffset()
+}
+
+// name returns the kernel's C++ name, or else its address.
+func (k *kernelRun) name() string {
+	return cmp.Or(k.functionAt(k.entry()), fmt.Sprintf("the kernel at %#x", k.entry()))
+}
+
+func (k *kernelRun) functionAt(pc uint64) string {
+	code := k.imageAt(pc)
+	return code.Function(pc - code.base)
+}
+
+func (k *kernelRun) framesAt(pc uint64) []symbols.Frame {
+	code := k.imageAt(pc)
+	return code.Frames(pc - code.base)
+}
+
+func innermostSource(frames []symbols.Frame) string {
+	for _, f := range frames {
+		if f.Line != 0 {
+			return f.Source()
+		}
+	}
+	return ""
+}
+
+// describeFrames gives a line to each frame, or none for code built without -g.
+func describeFrames(frames []symbols.Frame) (text string) {
+	if innermostSource(frames) == "" {
+		return ""
+	}
+	for _, f := range frames {
+		text += nextLine + "    " + cmp.Or(f.Source(), "an unknown line") + " in " + cmp.Or(f.Function, "an unknown function")
 	}
 	return text
+}
+
+func instruction(l isa.Location) string {
+	return fmt.Sprintf("%s at pc %#x", cmp.Or(l.Instruction, "the instruction"), l.PC)
+}
+
+// describeLane also gives a lane's place in its workgroup, which is HIP's threadIdx.
+func (k *kernelRun) describeLane(l isa.Location, lane int) string {
+	text := fmt.Sprintf("workgroup %v, wave %d", l.Workgroup, l.Wave)
+	if lane == isa.NoLane {
+		return text
+	}
+	d := k.dispatch
+	lanes := (*descriptor)(&d.Descriptor).lanes(k.queue.vm.gpu)
+	rest := uint32(l.Wave)*uint32(lanes) + uint32(lane)
+	var item [3]uint32
+	for i := range item {
+		whole := uint32(d.Workgroup[i])
+		size := min(whole, d.Grid[i]-l.Workgroup[i]*whole)
+		item[i], rest = rest%size, rest/size
+	}
+	return fmt.Sprintf("%s, lane %d (work-item %v)", text, lane, item)
 }

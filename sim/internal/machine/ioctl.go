@@ -8,6 +8,7 @@ import (
 
 	"github.com/gokfd/gokfd/internal/rawmem"
 	"github.com/gokfd/gokfd/internal/simhook"
+	"github.com/gokfd/gokfd/internal/simnote"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 )
 
@@ -127,6 +128,9 @@ func (p *Process) Ioctl(ctx context.Context, f *File, req ioctl.Request, arg []b
 	}
 	if m.cfg.Null && f.gpu == nil && m.benchmarkIoctl(req, arg) {
 		return nil
+	}
+	if m.cfg.Sanitize && f.gpu == nil && req == simnote.Request {
+		return p.takeNote(arg)
 	}
 	m.count.Ioctls++
 	if f.gpu != nil {
@@ -335,7 +339,7 @@ func (p *Process) runtimeEnable(a *ioctl.RuntimeEnableArgs) error {
 			return err
 		}
 	}
-	p.enabled = enable
+	p.enabled, p.codeList = enable, a.RDebug
 	return nil
 }
 

@@ -19,7 +19,7 @@ const doorbellBits = 10
 func (q *queue) launch(dispatch *isa.Dispatch, where string) {
 	v, m, g := q.vm, q.vm.p.m, q.vm.gpu
 	ctx, cancel := context.WithCancel(context.Background())
-	k := &kernelRun{queue: q, cancel: cancel, where: where}
+	k := &kernelRun{queue: q, cancel: cancel, where: where, dispatch: dispatch, index: q.read}
 	if dispatch.PrivateSize > 0 {
 		k.scratch = v.bufferAt(dispatch.Scratch.Base)
 	}
@@ -33,7 +33,7 @@ func (q *queue) launch(dispatch *isa.Dispatch, where string) {
 	dispatch.Seed = m.dice.below(1 << 63)
 	v.driver.equip(k, dispatch)
 	if m.cfg.Sanitize {
-		dispatch.Sanitizer = k
+		dispatch.Sanitizer, dispatch.Bounds = k, k.bounds
 	}
 
 	q.kernel = k
@@ -67,7 +67,7 @@ func (k *kernelRun) interrupt(m0 uint32, trap isa.HaltError) {
 	case e.stopped:
 	case mask != 0 && m0&(1<<doorbellBits-1) == e.doorbellID && !p.slotWritten(m0):
 		if trap.Cause != "" { // the client may ask why before the wave has halted
-			e.vm.cause = simcause.Cause{Text: e.describe(&trap)}
+			e.vm.cause = simcause.Cause{Text: e.describe(&trap), PC: trap.PC}
 		}
 		k.reported = e.sendException(mask) || k.reported
 	default:
@@ -78,6 +78,9 @@ func (k *kernelRun) interrupt(m0 uint32, trap isa.HaltError) {
 // failure says what the end of a kernel means for its queue. What hardware
 // would get silently wrong is also made a queue error, so that no one waits.
 func (k *kernelRun) failure() error {
+	if k.err != nil {
+		k.queue.failed = k
+	}
 	if v, ok := errors.AsType[*isa.Violation](k.err); ok {
 		detail := v.Detail
 		if v.PC != 0 {

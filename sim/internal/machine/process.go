@@ -63,7 +63,9 @@ type Process struct {
 	lastFreed uint64 // the offset of that buffer
 	gemFiles  []*gemFile
 	xnack     bool
-	enabled   bool // by RUNTIME_ENABLE
+	enabled   bool     // by RUNTIME_ENABLE
+	codeList  uint64   // the address of the r_debug that came with that
+	departed  []tenant // the buffers that were last freed, oldest first, if sanitizing
 
 	eventTable
 	addressSpace

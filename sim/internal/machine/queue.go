@@ -55,6 +55,7 @@ type queue struct {
 	noCUs      bool
 	stopped    bool       // for good, by an error
 	kernel     *kernelRun // the dispatch in progress
+	failed     *kernelRun // the one that has stopped the queue
 	unreleased bool       // a kernel has written host memory since the last system-scope release
 }
 
