@@ -68,7 +68,7 @@ func TestFreeWaitsForKernelsOfAPeer(t *testing.T) {
 
 func TestFreeWaitsForTheCopyEngine(t *testing.T) {
 	r := simRig(t, "gfx1100")
-	source, out, other := r.holding(ramp(64)), r.alloc(64), r.stream()
+	source, out, other := r.holding(ramp(64)), r.pinned(64), r.stream()
 	r.holds(r.s, source, ramp(64))
 
 	resume := r.pauseCopies()

@@ -9,5 +9,6 @@ import (
 func TestMain(m *testing.M) {
 	// These spend their time in the interpreter, or asleep.
 	simtest.OnEachKernel(m, "TestModuleKernels", "TestModuleUnderHostileTiming", "TestCopies", "Test.*Stall.*",
-		"TestCloseEndsWaitsAndSurvivesAHungKernel", "TestStreamQueryWaitsForNoRoom", "TestCallMayOutliveTheRuntime", "TestBlockedTimelineWriter")
+		"TestCloseEndsWaitsAndSurvivesAHungKernel", "TestStreamQueryWaitsForNoRoom", "TestCallMayOutliveTheRuntime", "TestBlockedTimelineWriter",
+		"TestCopiesTakeHIPsRoutes", "TestLargeTransfersOnAnyNumberOfCores")
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
 )
 
@@ -72,8 +73,9 @@ func TestStagedCopySparesItsHelpers(t *testing.T) {
 				const n = 5 << 18 // so that a chunk is used twice
 				src, dst := rigs[0].alloc(n), rigs[1].alloc(n)
 				doomed, s := rigs[failing], rigs[home].s
+				doomed.roundTrip() // which makes its SDMA queues
 				doomed.block(doomed.s)
-				doomed.ok(doomed.holding(ramp(1)).CopyFrom(doomed.s, doomed.alloc(1))) // holds both copy engines
+				first.pauseEngines(simhook.Engine{GPU: failing}, simhook.Engine{GPU: failing, Number: 1})
 				first.ok(dst.CopyFrom(s, src))
 				doomed.trap()
 				for i, r := range rigs {
@@ -93,14 +95,14 @@ func TestStagingOutlivesTheCopyIntoIt(t *testing.T) {
 	source := simRig(t, "gfx1100-smallbar,gfx1100-smallbar")
 	doomed := rigOn(t, source.rt, 1)
 	src, dst := source.alloc(1<<18), doomed.alloc(1<<18)
+	source.roundTrip()           // which makes its SDMA queues
 	source.ok(doomed.dev.Trim()) // so that the chunk has a slab to itself
-	open := source.block(source.s)
-	source.ok(source.alloc(1).CopyFrom(source.s, source.alloc(1))) // holds the copy engine
+	resume := source.pauseCopies()
 	source.ok(dst.CopyFrom(doomed.s, src))
 	doomed.trap()
 	source.ok(doomed.dev.Trim())
 	source.fails(source.dev.Sync(source.soon()), context.DeadlineExceeded)
-	open()
+	resume()
 	source.ok(source.dev.Sync(source.ctx))
 }
 

@@ -3,7 +3,8 @@ package hsa_test
 import (
 	"context"
 	"testing"
-	"time"
+
+	"github.com/gokfd/gokfd/internal/simhook"
 )
 
 func TestDeviceSyncCoversAWaitForAnotherGPU(t *testing.T) {
@@ -24,13 +25,10 @@ func TestDeviceSyncCoversAStagedCopy(t *testing.T) {
 	src, dst := r.holding([]uint32{42}), other.holding([]uint32{0})
 	other.ok(other.s.Sync(r.ctx))
 
-	// An upload behind a long kernel holds GPU 1's copy engine.
-	busy := other.stream()
-	open := other.block(busy)
-	other.ok(other.alloc(1).Upload(busy, []uint32{1}))
-
+	resume := r.pauseEngines(simhook.Engine{GPU: 1})
 	r.ok(dst.CopyFrom(r.s, src))
-	time.AfterFunc(50*time.Millisecond, open)
+	r.fails(r.dev.Sync(r.soon()), context.DeadlineExceeded)
+	resume()
 	r.ok(r.dev.Sync(r.ctx))
 	other.holds(other.s, dst, []uint32{42})
 }

@@ -20,7 +20,9 @@ type QueueType uint32
 // The queue types.
 const (
 	AQL  QueueType = ioctl.KFD_IOC_QUEUE_TYPE_COMPUTE_AQL
-	SDMA QueueType = ioctl.KFD_IOC_QUEUE_TYPE_SDMA // on any engine
+	SDMA QueueType = ioctl.KFD_IOC_QUEUE_TYPE_SDMA // on any engine but those for xGMI
+	// SDMAXGMI is on any of the engines that serve a GPU's xGMI links.
+	SDMAXGMI QueueType = ioctl.KFD_IOC_QUEUE_TYPE_SDMA_XGMI
 	// SDMAByEngine needs KFD 1.17.
 	SDMAByEngine QueueType = ioctl.KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID
 	// PM4 is a compute queue of the command processor's own packets. On a GPU
@@ -45,7 +47,7 @@ func (t QueueType) String() string {
 		return "AQL"
 	case PM4:
 		return "PM4"
-	case SDMA, SDMAByEngine:
+	case SDMA, SDMAXGMI, SDMAByEngine:
 		return "SDMA"
 	}
 	return fmt.Sprintf("QueueType(%d)", uint32(t))
@@ -133,8 +135,8 @@ func (g *GPU) NewQueue(c QueueConfig) (*Queue, error) {
 func (c QueueConfig) check() error {
 	inPage := func(offset int) bool { return offset >= 0 && offset < pageSize && offset%8 == 0 }
 	switch {
-	case !c.Type.isCompute() && c.Type != SDMA && c.Type != SDMAByEngine:
-		return errors.New("the type must be AQL, PM4, SDMA or SDMAByEngine")
+	case !c.Type.isCompute() && c.Type != SDMA && c.Type != SDMAXGMI && c.Type != SDMAByEngine:
+		return errors.New("the type must be AQL, PM4, SDMA, SDMAXGMI or SDMAByEngine")
 	case c.Priority < LowPriority || c.Priority > HighPriority:
 		return fmt.Errorf("priority %d is none of LowPriority, NormalPriority and HighPriority", c.Priority)
 	case c.Ring == nil || !c.Ring.allocated || c.Ring.size&(c.Ring.size-1) != 0 || uint64(c.Ring.size) > 1<<31:

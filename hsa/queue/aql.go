@@ -33,6 +33,10 @@ type Config struct {
 	// Uploads says that an SDMA queue will only copy from the host to its GPU.
 	// Where the choice of engine matters, such a queue gets one to itself.
 	Uploads bool
+	// XGMIEngine, if not 0, puts an SDMA queue on the engine with that number, which
+	// serves xGMI links. Those are numbered after the engines for PCIe. Before KFD
+	// 1.17 the kernel picks among them.
+	XGMIEngine int
 
 	// Packets is the size of an AQL ring, a power of two from 64 to 131072: 4096
 	// if 0. A PM4 ring has 16 dwords for each. A ring takes at least a page.

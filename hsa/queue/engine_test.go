@@ -2,6 +2,7 @@ package queue_test
 
 import (
 	"errors"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -48,6 +49,38 @@ func TestOnlyUploadsGetTheFirstEngineOfGfx90a(t *testing.T) {
 		b.machine.Expected = []string{"sdma-erratum"}
 		if len(b.machine.Violations()) != 1 {
 			t.Errorf("KFD 1.%d: a download on the first engine gave the violations %v", minor, b.machine.Violations())
+		}
+	}
+}
+
+func TestXGMIEngines(t *testing.T) {
+	for _, c := range []struct {
+		minor        uint32
+		engine, want int
+	}{{17, 2, 2}, {17, 4, 4}, {11, 4, 2}} {
+		b := newBench(t, sim.Config{KFDMinor: c.minor}, "gfx90a")
+		q, err := queue.NewSDMA(t.Context(), b.gpu, b.signals, queue.Config{XGMIEngine: c.engine})
+		simtest.Must(t, err)
+		b.download(q)
+		simtest.Must(t, q.Close())
+		if moved := b.machine.Control.EngineBytes(); moved[simhook.Engine{Number: c.want}] != 64 {
+			t.Errorf("%+v: the engines moved %v", c, moved)
+		}
+	}
+	for _, c := range []struct {
+		profile string
+		config  queue.Config
+		want    string
+	}{
+		{"gfx1100", queue.Config{XGMIEngine: 2}, "no SDMA engine for xGMI"},
+		{"gfx90a", queue.Config{XGMIEngine: -1}, "from 2 to 4"},
+		{"gfx90a", queue.Config{XGMIEngine: 1}, "from 2 to 4"},
+		{"gfx90a", queue.Config{XGMIEngine: 5}, "from 2 to 4"},
+	} {
+		b := newBench(t, sim.Config{}, c.profile)
+		_, err := queue.NewSDMA(t.Context(), b.gpu, b.signals, c.config)
+		if err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%+v: got %v", c, err)
 		}
 	}
 }

@@ -52,7 +52,7 @@ func NewSDMA(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*
 	}
 	q := &SDMA{ring: ring{kind: kfd.SDMA, gpu: g, signals: signals}}
 	var proof *signal.Signal
-	err := q.create(c.Uploads)
+	err := q.create(c)
 	if err == nil {
 		proof, err = q.prove(ctx, c.StartTimeout, "waiting for a new queue's first signal", q.Err, func(s *signal.Signal) { q.push(Copy{Done: s}) })
 	}
@@ -63,20 +63,24 @@ func NewSDMA(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*
 	return q, nil
 }
 
-func (q *SDMA) create(uploads bool) error {
+func (q *SDMA) create(config Config) error {
 	const writeOffset, readOffset = 8, 16
+	if err := config.checkEngine(q.gpu.Info()); err != nil {
+		return err
+	}
 	link, err := q.gpu.HostLink()
 	if err != nil {
 		return err
 	}
 	q.engine = sdma.Engine{Major: q.gpu.Info().Target.Major, Atomics: link.Atomics(), HDP: link.Type != topology.LinkXGMI}
+	q.engine.LongCopies = q.family().LongCopies
 	if err := q.allocate(sdmaRingSize, writeOffset, readOffset); err != nil {
 		return err
 	}
 	q.dwords = rawmem.Slice[uint32](uintptr(q.memory.Addr()), sdmaRingSize/4)
 	c := kfd.QueueConfig{WriteOffset: writeOffset, ReadOffset: readOffset}
-	c.Type, c.Engine = q.chooseEngine(uploads)
-	if c.Type == kfd.SDMA && !uploads && q.family().Engine0OnlyUploads {
+	c.Type, c.Engine = q.chooseEngine(config)
+	if c.Type == kfd.SDMA && !config.Uploads && q.family().Engine0OnlyUploads {
 		return q.startOffEngine0(c)
 	}
 	return q.start(c)
@@ -106,16 +110,31 @@ func onEngine0(q *kfd.Queue) bool {
 	return first <= id && id < first+perEngine
 }
 
+func (c Config) checkEngine(node *topology.GPU) error {
+	first, count := node.Properties.Int("num_sdma_engines"), node.Properties.Int("num_sdma_xgmi_engines")
+	switch {
+	case c.XGMIEngine == 0 || first <= c.XGMIEngine && c.XGMIEngine < first+count:
+		return nil
+	case count == 0:
+		return fmt.Errorf("%v has no SDMA engine for xGMI: leave Config.XGMIEngine 0", node)
+	}
+	return fmt.Errorf("%v has no xGMI engine %d: choose one from %d to %d", node, c.XGMIEngine, first, first+count-1)
+}
+
 // chooseEngine follows ROCr's GpuAgent::InitDma.
-func (q *SDMA) chooseEngine(uploads bool) (_ kfd.QueueType, engine int) {
+func (q *SDMA) chooseEngine(c Config) (_ kfd.QueueType, engine int) {
 	const byEngineMinor = 17
 	properties := q.gpu.Info().Properties
 	engines := properties.Int("num_sdma_engines")
 	_, minor := q.gpu.Process().Version()
-	if minor < byEngineMinor || engines == 0 || properties.Int("num_sdma_xgmi_engines") == 0 {
+	switch {
+	case c.XGMIEngine != 0 && minor < byEngineMinor:
+		return kfd.SDMAXGMI, 0
+	case c.XGMIEngine != 0:
+		return kfd.SDMAByEngine, c.XGMIEngine
+	case minor < byEngineMinor || engines == 0 || properties.Int("num_sdma_xgmi_engines") == 0:
 		return kfd.SDMA, 0
-	}
-	if uploads {
+	case c.Uploads:
 		return kfd.SDMAByEngine, q.family().UploadEngine % engines
 	}
 	return kfd.SDMAByEngine, q.family().DownloadEngine % engines

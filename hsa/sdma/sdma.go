@@ -28,8 +28,9 @@ const (
 	gcrInvalidate = 0xc3c00000 // write back and invalidate every level
 	gcrWriteBack  = 0x80400000
 
-	// maxCopy is the most that one command moves on every engine.
-	maxCopy = 0x3fffe0
+	// The most that one command moves, on every engine and on some.
+	maxShortCopy = 0x3fffe0
+	maxLongCopy  = 0x3fffffe0
 )
 
 // An Engine is what the encoding depends on.
@@ -37,6 +38,8 @@ type Engine struct {
 	Major   int  // the GPU's generation: 9 for gfx90a
 	Atomics bool // 64-bit atomics reach host memory
 	HDP     bool // the CPU reaches VRAM over PCIe, through the host data path
+	// LongCopies says that a command counts its bytes in 30 bits, and not 22.
+	LongCopies bool
 }
 
 // A Copy moves bytes between two ranges that do not overlap. Signals appear as
@@ -67,6 +70,10 @@ func (e Engine) Append(b []uint32, c Copy) []uint32 {
 		b = append(b, opPoll, 0, hdpRegister, 0, 0, 0)
 	}
 	b = e.cacheControl(b, gcrInvalidate)
+	maxCopy := uint64(maxShortCopy)
+	if e.LongCopies {
+		maxCopy = maxLongCopy
+	}
 	for done := uint64(0); done < c.Size; done += maxCopy {
 		n, src, dst := min(c.Size-done, maxCopy), c.Src+done, c.Dst+done
 		b = append(b, opCopyLinear, uint32(n-1), 0, low(src), high(src), low(dst), high(dst))

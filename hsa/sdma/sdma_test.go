@@ -42,6 +42,10 @@ func TestSequences(t *testing.T) {
 				5, 0x48, 0, 0,
 			},
 		},
+		"gfx90a, in two long pieces": {
+			sdma.Engine{Major: 9, LongCopies: true}, sdma.Copy{Dst: 0x2_00000000, Src: 0x1_00000000, Size: 1 << 30, Done: 0x48},
+			[]uint32{1, 0x3fffffdf, 0, 0, 1, 0, 2, 1, 31, 0, 0x3fffffe0, 1, 0x3fffffe0, 2, 5, 0x48, 0, 0},
+		},
 		"gfx12, no bytes": {
 			sdma.Engine{Major: 12}, sdma.Copy{Done: 0x48},
 			[]uint32{0x111, 0, 0xc3c00000, 0, 0, 0x111, 0, 0x80400000, 0, 0, 0x130005, 0x48, 0, 0},

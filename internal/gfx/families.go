@@ -20,6 +20,8 @@ type Family struct {
 	// Engine0OnlyUploads marks the erratum that confines the first SDMA engine
 	// to copies from the host.
 	Engine0OnlyUploads bool
+	// LongCopies is set where ROCr moves up to 1 GiB with one SDMA command, and not 4 MiB.
+	LongCopies bool
 }
 
 // A Generation is what the chips with one major number share.
@@ -133,13 +135,13 @@ var (
 
 var (
 	vega  = &Family{Generation: gfx9, DownloadEngine: 1} // with CDNA1
-	cdna2 = &Family{Generation: gfx9, BlitCode: "gfx90a", TrapCode: "gfx90a", DownloadEngine: 1, Engine0OnlyUploads: true}
+	cdna2 = &Family{Generation: gfx9, BlitCode: "gfx90a", TrapCode: "gfx90a", DownloadEngine: 1, Engine0OnlyUploads: true, LongCopies: true}
 	cdna3 = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, NoEOP: true}
 	cdna4 = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, LDSUnit: 1280}
 	rdna1 = &Family{Generation: gfx10, DownloadEngine: 1}
-	rdna2 = &Family{Generation: gfx10, BlitCode: generic103, TrapCode: "gfx1030", DownloadEngine: 1}
-	rdna3 = &Family{Generation: gfx11, BlitCode: generic11, TrapCode: "gfx1100", DownloadEngine: 1}
-	rdna4 = &Family{Generation: gfx12, BlitCode: generic12, TrapCode: "gfx1200", DownloadEngine: 1}
+	rdna2 = &Family{Generation: gfx10, BlitCode: generic103, TrapCode: "gfx1030", DownloadEngine: 1, LongCopies: true}
+	rdna3 = &Family{Generation: gfx11, BlitCode: generic11, TrapCode: "gfx1100", DownloadEngine: 1, LongCopies: true}
+	rdna4 = &Family{Generation: gfx12, BlitCode: generic12, TrapCode: "gfx1200", DownloadEngine: 1, LongCopies: true}
 )
 
 // NearestGeneration returns the generation with a major number, or the nearest

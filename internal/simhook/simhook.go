@@ -12,6 +12,8 @@ import (
 type Control interface {
 	// Counters returns the totals so far, over all processes.
 	Counters() Counters
+	// EngineBytes returns what each SDMA engine has copied so far.
+	EngineBytes() map[Engine]uint64
 	// Tune edits the knobs. They take effect at once, on what is made afterwards.
 	Tune(edit func(*Knobs))
 	// Hold stops the packet processors, which then cost no CPU, or restarts them.
@@ -33,6 +35,12 @@ type Control interface {
 	// Violate records a violation.
 	Violate(name, detail string)
 }
+
+// An Engine is an SDMA engine of the GPU with an index, counted from 0 in node order.
+type Engine struct{ GPU, Number int }
+
+// OfSession returns the control of a *simexec.Session. That package sets it.
+var OfSession func(session any) Control
 
 // DefaultMinor, if not 0, is the minor version of KFD on the Linux machines
 // that package sim makes with no version given. Only a TestMain sets it.
@@ -79,6 +87,10 @@ type Counters struct {
 	ScratchRequests                uint64
 	VRAMMmaps                      uint64 // CPU mappings ever made of VRAM
 
+	// The bytes that kernels, and the command processors of AQL queues, have read
+	// across PCIe while [Knobs.CountFetches] was set.
+	KernelFetches, ProcessorFetches uint64
+
 	// What is alive now.
 	Buffers, Queues, Events uint64
 	GPUMappings             uint64 // pairs of a buffer and a GPU
@@ -118,6 +130,11 @@ type Knobs struct {
 	Latency time.Duration
 	// DestroyTimesOut makes DESTROY_QUEUE fail with ETIME, the queue being gone.
 	DestroyTimesOut bool
+	// CountFetches has each read across PCIe counted. Kernels then make those slowly,
+	// and with no check for a missing acquire.
+	CountFetches bool
+	// DeadEngine, if set, picks the SDMA engines whose queues do not run.
+	DeadEngine func(Engine) bool
 
 	// The rest break the GPU without a word, as a half-finished driver does.
 	DeadDoorbell   bool // no queue runs

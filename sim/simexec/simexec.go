@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/internal/simnote"
 	"github.com/gokfd/gokfd/kfd/topology"
 	"github.com/gokfd/gokfd/sim"
@@ -39,6 +40,10 @@ type Config struct {
 
 // A Session is a running command and its machine.
 type Session struct{ s *supervisor.Supervisor }
+
+func init() {
+	simhook.OfSession = func(session any) simhook.Control { return session.(*Session).s.Control() }
+}
 
 // Start is cmd.Start on a new machine, which the command's descendants share.
 // Where the system cannot do it, the error matches [errors.ErrUnsupported].

@@ -16,6 +16,7 @@ int hipHostMalloc(void **p, size_t size, unsigned flags);
 int hipFree(void *p);
 int hipMemcpy(void *to, const void *from, size_t size, int kind);
 int hipMemcpyAsync(void *to, const void *from, size_t size, int kind, void *stream);
+int hipMemsetAsync(void *to, int value, size_t size, void *stream);
 int hipStreamCreate(void **stream);
 int hipStreamSynchronize(void *stream);
 int hipModuleLoad(void **module, const char *path);

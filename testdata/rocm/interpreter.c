@@ -10,6 +10,7 @@
 //   upload DEVICE BUFFER BYTES
 //   download DEVICE BUFFER      answers with the bytes
 //   copy DEVICE TO FROM
+//   fill DEVICE BUFFER VALUE
 //   launch DEVICE KERNEL GRID-X Y Z BLOCK-X Y Z LDS ARG...   an ARG is @BUFFER or bytes
 //   sync DEVICE
 
@@ -80,6 +81,9 @@ static void execute(const char *command, int device) {
   } else if (!strcmp(command, "copy")) {
     struct buffer *to = &buffers[number()], *from = &buffers[number()];
     HIP(hipMemcpyAsync(to->address, from->address, from->size, DEFAULT_KIND, *stream));
+  } else if (!strcmp(command, "fill")) {
+    struct buffer *b = &buffers[number()];
+    HIP(hipMemsetAsync(b->address, number(), b->size, *stream));
   } else if (!strcmp(command, "launch")) {
     launch(*module, *stream);
   } else if (!strcmp(command, "sync")) {

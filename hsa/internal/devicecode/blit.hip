@@ -1,4 +1,4 @@
-// Copy and fill, for when no SDMA queue does the work. The first two store aligned
+// The runtime's kernels for copies and fills. The first two store aligned
 // 16-byte vectors, and single bytes only at the two ends. All take the grid's size
 // as arguments, so they need no hidden ones.
 
@@ -8,7 +8,7 @@ typedef unsigned long u64;
 typedef u32 vec __attribute__((vector_size(16)));
 typedef vec unaligned_vec __attribute__((aligned(1)));
 
-constexpr u32 kGroup = 256;
+constexpr u32 kCopyGroup = 512, kGroup = 256;  // as in HIP
 
 // A Split divides n bytes at an address into head bytes, vectors and tail bytes.
 struct Split {
@@ -29,11 +29,11 @@ struct Split {
   }
 };
 
-static __device__ u64 work_item() { return (u64)blockIdx.x * kGroup + threadIdx.x; }
+static __device__ u64 work_item(u32 group) { return (u64)blockIdx.x * group + threadIdx.x; }
 
-extern "C" __global__ __launch_bounds__(kGroup) void gokfd_copy(u8* __restrict dst, const u8* __restrict src, u64 n, u32 groups) {
+extern "C" __global__ __launch_bounds__(kCopyGroup) void gokfd_copy(u8* __restrict dst, const u8* __restrict src, u64 n, u32 groups) {
   Split s(dst, n);
-  u64 i = work_item(), step = (u64)groups * kGroup, offset;
+  u64 i = work_item(kCopyGroup), step = (u64)groups * kCopyGroup, offset;
   if (s.edge(i, &offset)) dst[offset] = src[offset];
 
   vec* to = (vec*)(dst + s.head);
@@ -49,7 +49,7 @@ extern "C" __global__ __launch_bounds__(kGroup) void gokfd_copy(u8* __restrict d
 // Byte i of dst becomes byte i % 16 of the pattern.
 extern "C" __global__ __launch_bounds__(kGroup) void gokfd_fill(u8* dst, u64 low, u64 high, u64 n, u32 groups) {
   Split s(dst, n);
-  u64 i = work_item(), step = (u64)groups * kGroup, offset;
+  u64 i = work_item(kGroup), step = (u64)groups * kGroup, offset;
   if (s.edge(i, &offset)) dst[offset] = (offset & 8 ? high : low) >> offset % 8 * 8;
 
   // Rotate the pattern to where the vectors start.

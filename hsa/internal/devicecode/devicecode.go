@@ -45,7 +45,8 @@ func Blit(processor string) []byte {
 }
 
 // The kernels of [Blit] take any alignment and length, and use no scratch, LDS
-// or hidden arguments. Their workgroups have BlitWorkgroupSize work-items.
+// or hidden arguments. A workgroup of the copy kernel has CopyWorkgroupSize work-items,
+// and those of the others BlitWorkgroupSize.
 const (
 	// CopyKernel takes (dst, src address; bytes uint64; groups uint32). The
 	// two ranges must not overlap.
@@ -57,6 +58,7 @@ const (
 	// itemsY, groupsZ uint32): the bytes of a unit, a workgroup's size, and the grid's.
 	PitchedKernel = "gokfd_copy_pitched"
 
+	CopyWorkgroupSize = 512
 	BlitWorkgroupSize = 256
 )
 
@@ -66,11 +68,12 @@ type Box struct {
 	DstRow, DstPlane, SrcRow, SrcPlane uint64
 }
 
-// BlitGroups returns how many workgroups should copy or fill so many bytes.
-func BlitGroups(bytes uint64, computeUnits int) uint32 {
-	const bytesPerPass = BlitWorkgroupSize * 4 * 16 // four vectors a work-item
-	const groupsPerUnit = 4                         // enough to hide memory latency
-	return uint32(max(1, min(bytes/bytesPerPass, uint64(max(computeUnits, 0))*groupsPerUnit)))
+// BlitGroups returns how many workgroups should copy or fill so many bytes. As in
+// HIP, there is a work-item for each 16 up to a limit, beyond which they loop.
+func BlitGroups(bytes, groupSize uint64, maxGroups int) uint32 {
+	perGroup := 16 * groupSize
+	groups := bytes/perGroup + min(bytes%perGroup, 1)
+	return uint32(max(min(groups, uint64(maxGroups)), 1))
 }
 
 // FillPattern repeats an element into the pattern that [FillKernel] takes. It

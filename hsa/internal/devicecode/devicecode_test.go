@@ -1,6 +1,8 @@
 package devicecode_test
 
 import (
+	"bytes"
+	"errors"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -43,8 +45,11 @@ func TestEveryProcessorHasCode(t *testing.T) {
 			kernel(t, devicecode.Blit(p), p, devicecode.FillKernel, 8, 8, 8, 8, 4),
 			kernel(t, devicecode.Blit(p), p, devicecode.PitchedKernel, 8, 8, 56, 4, 4, 4, 4, 4, 4),
 		} {
-			d := k.Descriptor
-			if k.Hidden != 0 || k.DynamicStack || d.PrivateSegmentSize != 0 || d.GroupSegmentSize != 0 || k.MaxWorkgroupSize != devicecode.BlitWorkgroupSize {
+			d, groupSize := k.Descriptor, devicecode.BlitWorkgroupSize
+			if k.Name == devicecode.CopyKernel {
+				groupSize = devicecode.CopyWorkgroupSize
+			}
+			if k.Hidden != 0 || k.DynamicStack || d.PrivateSegmentSize != 0 || d.GroupSegmentSize != 0 || int(k.MaxWorkgroupSize) != groupSize {
 				t.Errorf("%s for %s needs more than it should: %+v", k.Name, p, k)
 			}
 		}
@@ -52,6 +57,23 @@ func TestEveryProcessorHasCode(t *testing.T) {
 	for _, p := range []string{"gfx908", "gfx1010", "gfx1250", ""} {
 		if vecadd.Code(p) != nil || devicecode.Blit(p) != nil {
 			t.Errorf("there is code for %q", p)
+		}
+	}
+}
+
+// The runtime copies a loaded image to another address.
+func TestBlitCodeRunsAnywhere(t *testing.T) {
+	for _, p := range supported {
+		object, err := loader.Parse(devicecode.Blit(p))
+		if err != nil {
+			t.Fatal(err)
+		}
+		here, there := make([]byte, object.ImageSize), make([]byte, object.ImageSize)
+		if err := errors.Join(object.WriteImage(here, 0x1000), object.WriteImage(there, 0x7f00_0000_3000)); err != nil {
+			t.Fatal(err)
+		}
+		if !bytes.Equal(here, there) || object.ImageAlign > 4096 {
+			t.Errorf("the image for %s depends on its address, or needs the alignment %d", p, object.ImageAlign)
 		}
 	}
 }
@@ -68,8 +90,8 @@ func TestFillPattern(t *testing.T) {
 }
 
 func TestBlitGroups(t *testing.T) {
-	for bytes, want := range map[uint64]uint32{0: 1, 1: 1, 64 << 10: 4, 1 << 63: 384} {
-		if got := devicecode.BlitGroups(bytes, 96); got != want {
+	for bytes, want := range map[uint64]uint32{0: 1, 1: 1, 64 << 10: 8, 64<<10 + 1: 9, 1<<64 - 1: 96} {
+		if got := devicecode.BlitGroups(bytes, 512, 96); got != want {
 			t.Errorf("%d bytes: %d workgroups, want %d", bytes, got, want)
 		}
 	}

@@ -65,6 +65,48 @@ func (w *worker) copyOn(s *stream, to, from view) {
 	abandonOn(err)
 }
 
+// beyondPeerKernel is more bytes than a kernel copies between GPUs.
+const beyondPeerKernel = 1<<20 + 1
+
+// copyMuch sends a large buffer to a device and back, on any streams. Between two
+// GPUs, engines do that.
+func (w *worker) copyMuch() {
+	home := pick(w.random, w.devices)
+	others := filter(w.devices, func(d *device) bool { return d != home && w.mayLink(d, home) })
+	away := choose(w, others)
+	from := w.newBuffer(home, deviceMemory, word, (beyondPeerKernel+w.random.IntN(4096))/word.size+1)
+	to := w.newGarbage(away, deviceMemory, word, from.Len())
+	to.model = make([]byte, len(from.model))
+	mayCopy := func(s *stream) bool { return w.mayLink(s.dev, home) }
+	w.adopt(to, func() { w.copyOn(w.pickStream(mayCopy), to.whole(), from.whole()) })
+	w.copyOn(w.pickStream(mayCopy), w.partAt(from, 1, from.Len()-1), w.partAt(to, 0, to.Len()-1))
+	w.freeBuffer(to)
+	w.checkDownload(from.whole(), w.t.Context())
+	w.freeBuffer(from)
+}
+
+// copyBesideWaiting has some streams of a device each copy to and from the host
+// behind a slow kernel, so that they need more SDMA queues, and at last kernels.
+func (w *worker) copyBesideWaiting() {
+	d := pick(w.random, w.devices)
+	type pair struct{ host, local *buffer }
+	pairs := make([]pair, 4)
+	for i := range pairs {
+		pairs[i] = pair{w.newBuffer(d, hostMemory, word, 16), w.newBuffer(d, deviceMemory, word, 16)}
+	}
+	for _, p := range pairs {
+		s := w.pickStream(func(s *stream) bool { return s.dev == d })
+		w.blockBriefly(s)
+		w.copyOn(s, w.partAt(p.host, 0, 8), w.partAt(p.local, 0, 8))
+		w.copyOn(s, w.partAt(p.local, 4, 12), w.partAt(p.host, 4, 12))
+	}
+	for _, p := range pairs {
+		w.checkDownload(p.local.whole(), w.t.Context())
+		w.freeBuffer(p.host)
+		w.freeBuffer(p.local)
+	}
+}
+
 // move copies a buffer to a new one on any device, and frees the old one at once.
 func (w *worker) move() {
 	from := choose(w, filter(w.buffers, func(b *buffer) bool { return !b.variable }))

@@ -32,6 +32,8 @@ var operations = []operation{
 	{name: "download", weight: 14, run: (*worker).download},
 	{name: "copy", weight: 20, run: (*worker).copy},
 	{name: "copy and free the source", weight: 8, run: (*worker).move},
+	{name: "copy much", weight: 3, run: (*worker).copyMuch},
+	{name: "copy beside copies that wait", weight: 3, run: (*worker).copyBesideWaiting},
 	{name: "fill", weight: 10, run: (*worker).fill},
 	{name: "upload a block", weight: 4, run: (*worker).uploadPitched},
 	{name: "download a block", weight: 4, run: (*worker).downloadPitched},

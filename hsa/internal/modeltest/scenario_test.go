@@ -59,7 +59,7 @@ type machine struct {
 var machines = []machine{
 	{profiles: "gfx1100"},
 	{profiles: "gfx1100-smallbar,gfx1100-smallbar"},
-	{profiles: "gfx90a,gfx90a"},
+	{profiles: "gfx90a,gfx90a"}, // whose link takes three engines
 	{profiles: "gfx1103-freebsd", cannot: gpuFault | printing},
 	{profiles: "gfx1103,gfx1201", kfdMinor: 23},
 	{profiles: "gfx942,gfx1100,gfx1034"},

@@ -36,56 +36,80 @@ func (s *Stream) Copy(dst, src Region) (queued int, err error) {
 // bytes are queued already.
 func (s *Stream) copyDirectly(limit Limit, dst, src Region, first int) (queued int, err error) {
 	for queued = first; queued < dst.Size(); {
-		piece := dst.piece(queued, maxCopyPiece)
-		if _, err := s.copyPiece(limit, piece, src.piece(queued, maxCopyPiece), false); err != nil {
+		more, _, err := s.copySome(limit, dst.piece(queued, maxCopyPiece), src.piece(queued, maxCopyPiece), false)
+		if err != nil {
 			return queued, err
 		}
-		queued += piece.Size()
+		queued += more
 	}
 	return queued, nil
 }
 
-// copyPiece queues one copy, or else nothing. If fenced, it returns a fence that
-// follows the copy.
-func (s *Stream) copyPiece(limit Limit, dst, src Region, fenced bool) (*fence, error) {
-	if !dst.Dense() || !src.Dense() {
-		return s.copyWithKernel(limit, dst, src, fenced)
+// copyStaged queues a copy to or from staging, or else nothing. It returns a fence
+// that follows the copy.
+func (s *Stream) copyStaged(limit Limit, dst, src Region) (*fence, error) {
+	_, done, err := s.copySome(limit, dst, src, true)
+	return done, err
+}
+
+// copySome queues a copy, or else nothing. Only a copy between GPUs, which several
+// engines may share, can stop short of the end. If fenced, any other gets a fence.
+func (s *Stream) copySome(limit Limit, dst, src Region, fenced bool) (queued int, done *fence, err error) {
+	route, err := s.dev.routeOf(limit, dst, src)
+	if err == nil && len(route) > 0 {
+		queued, done, err = s.copyWithEngines(limit, route, dst, src)
 	}
-	p := forOtherCopies
-	if src.Alloc.Host() && !dst.Alloc.Host() {
-		p = forUploads
+	if err != nil || queued > 0 {
+		return queued, done, err
 	}
-	c, err := s.dev.copierFor(limit, p)
+	done, err = s.copyWithKernel(limit, dst, src, fenced)
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
-	if c == nil {
-		return s.copyWithKernel(limit, dst, src, fenced)
-	}
-	if err := s.dev.system.makeRoomOnTimeline(limit); err != nil {
-		return nil, err
-	}
+	return dst.Size(), done, nil
+}
+
+// copyWithEngines is copySome on a route. It queues nothing, with no error, if the
+// copy would hold up another stream's there, or be held up by one.
+func (s *Stream) copyWithEngines(limit Limit, route route, dst, src Region) (queued int, last *fence, err error) {
 	for {
+		gang, err := s.dev.copiersFor(limit, route, s.client())
+		if len(gang) == 0 {
+			return 0, nil, err
+		}
+		if err := s.dev.system.makeRoomOnTimeline(limit); err != nil {
+			return 0, nil, err
+		}
 		r, err := s.lock(limit, &noNeeds, room{})
 		if err != nil {
-			return nil, err
+			return 0, nil, err
 		}
-		if s.isGated(r) { // in the SDMA queue it would hold up all streams, for as long as the host likes
+		if s.isGated(r) { // it would keep an SDMA queue for as long as the host likes
 			r.unlock()
-			return s.copyWithKernel(limit, dst, src, fenced)
+			return 0, nil, nil
 		}
-		started, blocker, err := s.submitCopy(r, c, dst, src)
+		queued, last, err = s.submitCopy(r, gang, dst, src)
 		r.unlock()
-		if started != nil {
-			return started, nil
-		}
-		if err != nil {
-			return nil, s.dev.explain(err)
-		}
-		if err := s.dev.awaitFence(limit, "waiting for room in the ring", blocker); err != nil {
-			return nil, err
+		full, isFull := errors.AsType[*fullError](err)
+		switch {
+		case queued > 0: // what stopped the rest will come up again
+			return queued, last, nil
+		case isFull:
+			if err := s.dev.awaitFence(limit, "waiting for room in the ring", full.oldest); err != nil {
+				return 0, nil, err
+			}
+		case !errors.Is(err, errCopierTaken):
+			return 0, nil, s.dev.explain(err)
 		}
 	}
+}
+
+// client returns the stream whose order the stream's copies are part of.
+func (s *Stream) client() *Stream {
+	if s.relaysFor != nil {
+		return s.relaysFor
+	}
+	return s
 }
 
 // isGated reports whether the stream's past may be waiting for the host. The lock
@@ -97,20 +121,33 @@ func (s *Stream) isGated(r *ring) bool {
 	return s.mark.isGated() || slices.ContainsFunc(s.after, (*fence).isGated)
 }
 
-// submitCopy is [copier.submit] behind the stream's work. It makes the copy the
-// stream's last operation. The lock is held.
-func (s *Stream) submitCopy(r *ring, c *copier, dst, src Region) (started, blocker *fence, err error) {
+// submitCopy gives each copier an equal share of a copy, behind the stream's work,
+// until one refuses. The shares that have started become the stream's last
+// operation. The lock is held.
+func (s *Stream) submitCopy(r *ring, gang []*copier, dst, src Region) (queued int, last *fence, err error) {
+	const shareAlign = 256
 	s.commit()
 	past := append(s.after, s.seal(r))
-	started, blocker, err = c.submit(dst, src, past, r.takeSignal())
-	if started == nil {
-		return nil, blocker, err
+	share := roundUp((dst.Size()+len(gang)-1)/len(gang), shareAlign)
+	dst, src = dst.simplified(), src.simplified()
+	started := make([]*fence, 0, maxGang)
+	for _, c := range gang {
+		to, from := dst.piece(queued, share), src.piece(queued, share)
+		var f *fence
+		f, err = c.submit(s.client(), to, from, past, r.takeSignal())
+		if err != nil {
+			break
+		}
+		started, last = append(started, f), f
+		queued += to.Size()
+		if s.dev.system.timeline != nil {
+			s.recordCopy(f, to, from)
+		}
 	}
-	clear(past)
-	s.after = append(past[:0], started)
-	s.mark, s.epoch = nil, 0
-	if s.dev.system.timeline != nil {
-		s.recordCopy(started, dst, src)
+	if queued > 0 {
+		clear(past)
+		s.after = append(past[:0], started...)
+		s.mark, s.epoch = nil, 0
 	}
-	return started, nil, nil
+	return queued, last, err
 }

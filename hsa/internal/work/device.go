@@ -45,8 +45,9 @@ type Device struct {
 
 	queues  queues
 	rings   list[*ring]
+	routes  routes
 	copiers copiers
-	blit    lazy[blitKernels]
+	blit    lazy[blitCode]
 	heap    lazy[mem.View] // the state of device malloc
 
 	peers       peers
@@ -81,6 +82,7 @@ func (s *System) Open(index int, node *topology.GPU, newOwner func(*Device) Owne
 	d.lds = node.Properties.Uint("lds_size_in_kb") << 10
 	d.hostLink = sync.OnceValues(gpu.HostLink)
 	d.queues.init(d)
+	d.routes.init(node)
 	d.copiers.making = newTurn()
 	d.blit.making = newTurn()
 	d.heap.making = newTurn()

@@ -26,7 +26,7 @@ func (h holder) ReleaseQueues(g *mem.GPU) error {
 		return d.retire()
 	}
 	d.probeRings()
-	var errs []error
+	errs := []error{d.trimCopiers()}
 	for _, r := range d.rings.all() {
 		errs = append(errs, r.queue.trim())
 	}

@@ -27,6 +27,14 @@ func (r Region) Overlaps(other Region) bool {
 	return r.Alloc == other.Alloc && pitched.Overlap(r.Shape, other.Shape, int(other.Addr-r.Addr))
 }
 
+// isShared reports whether something outside the runtime may write the region.
+func (r Region) isShared() bool { return r.Alloc.State()&mem.Shared != 0 }
+
+// betweenGPUs reports whether the two sides of a copy are in the memory of two GPUs.
+func betweenGPUs(dst, src Region) bool {
+	return !dst.Alloc.Host() && !src.Alloc.Host() && dst.Alloc.GPU() != src.Alloc.GPU()
+}
+
 // piece is [pitched.Shape.Piece].
 func (r Region) piece(first, limit int) Region {
 	shape, offset := r.Piece(first, limit)
@@ -59,7 +67,7 @@ func (s *Stream) copyPitched(limit Limit, k *Kernel, dst, src Region, fenced boo
 	}
 	g := pitchedGrid(box, s.dev.gpu.Info().ComputeUnits)
 	sizeX, sizeY := g.Size.X(), g.Size.Y()
-	return s.launchOwn(limit, k, g, fenced, dst.Addr, src.Addr, box, uint32(unit), sizeX, sizeY, g.Groups.X*sizeX, g.Groups.Y*sizeY, g.Groups.Z)
+	return s.launchOwn(limit, k, g, []Region{dst, src}, fenced, dst.Addr, src.Addr, box, uint32(unit), sizeX, sizeY, g.Groups.X*sizeX, g.Groups.Y*sizeY, g.Groups.Z)
 }
 
 // widestUnit returns the bytes that one access of a pitched copy can move.

@@ -40,7 +40,7 @@ func (s *Stream) copyThroughHost(dst, src Region) (queued int, err error) {
 	from, to := system.deviceOf(src.Alloc.GPU()), system.deviceOf(dst.Alloc.GPU())
 	r := &relay{home: s.dev, devices: []*Device{s.dev, from, to}}
 	defer r.finishQueueing()
-	if err := r.prepare(from, to, dst.Size(), s.waitsForHost()); err != nil {
+	if err := r.prepare(s, from, to, dst.Size()); err != nil {
 		return 0, err
 	}
 	past, err := s.privateTail()
@@ -86,12 +86,13 @@ func (s *Stream) privateTail() (*fence, error) {
 }
 
 // prepare gets the streams and the chunks, so that none is lacking half-way.
-func (r *relay) prepare(from, to *Device, size int, gated bool) (err error) {
-	r.reader, err = from.relayStream(gated)
+func (r *relay) prepare(client *Stream, from, to *Device, size int) (err error) {
+	gated := client.waitsForHost()
+	r.reader, err = from.relayStream(client, gated)
 	if err != nil {
 		return err
 	}
-	r.writer, err = to.relayStream(gated)
+	r.writer, err = to.relayStream(client, gated)
 	if err != nil {
 		return err
 	}
@@ -113,7 +114,7 @@ func (r *relay) prepare(from, to *Device, size int, gated bool) (err error) {
 	return nil
 }
 
-func (d *Device) relayStream(gated bool) (*Stream, error) {
+func (d *Device) relayStream(client *Stream, gated bool) (*Stream, error) {
 	if err := d.knownFailure(); err != nil {
 		return nil, err
 	}
@@ -121,7 +122,7 @@ func (d *Device) relayStream(gated bool) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.relaying = true
+	s.relaysFor = client
 	return s, nil
 }
 
@@ -129,14 +130,14 @@ func (d *Device) relayStream(gated bool) (*Stream, error) {
 func (r *relay) pass(c *relayChunk, dst, src Region) error {
 	staged := src.packedIn(c.View)
 	r.link(r.reader, c.emptied)
-	filled, err := r.reader.copyPiece(InPassing, staged, src, true)
+	filled, err := r.reader.copyStaged(InPassing, staged, src)
 	if err != nil {
 		return err
 	}
 	c.filled = filled
 	r.home.dependOn(filled)
 	r.link(r.writer, filled)
-	emptied, err := r.writer.copyPiece(InPassing, dst, staged, true)
+	emptied, err := r.writer.copyStaged(InPassing, dst, staged)
 	if err != nil {
 		return err
 	}

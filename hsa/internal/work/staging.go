@@ -12,15 +12,15 @@ import (
 // Go's memory reaches a GPU only through pinned chunks. Several are in flight,
 // so that the CPU fills one while the GPU empties another.
 const (
-	chunkSize    = mem.MaxSmall
-	windowChunks = 4
-	windowSize   = windowChunks * chunkSize
+	chunkSize  = mem.MaxSmall
+	windowSize = 4 * chunkSize // a large transfer has more: see [newCrew]
 )
 
-// A chunk is staging memory, and the fence after its last use.
+// A chunk is staging memory, and what follows its last uses.
 type chunk struct {
 	mem.View
-	done *fence
+	done  *fence          // the GPU's
+	moved <-chan struct{} // the crew's
 }
 
 func (d *Device) newChunk(limit Limit, size int) (chunk, error) {
@@ -51,9 +51,9 @@ type windowUse struct {
 	done  *fence
 }
 
-// blocker returns the fence to wait for before there is room for so many bytes,
-// or nil. An empty window has room for any number.
-func (w *window) blocker(bytes int) *fence {
+// blocker returns the fence to wait for before so many more bytes are within a
+// size, or nil. An empty window has room for any number.
+func (w *window) blocker(bytes, size int) *fence {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for len(w.uses) > 0 && w.uses[0].done.finished() {
@@ -61,7 +61,7 @@ func (w *window) blocker(bytes int) *fence {
 		w.uses[0] = windowUse{}
 		w.uses = w.uses[1:]
 	}
-	if len(w.uses) == 0 || w.bytes+bytes <= windowSize {
+	if len(w.uses) == 0 || w.bytes+bytes <= size {
 		return nil
 	}
 	return w.uses[0].done
@@ -81,36 +81,53 @@ func (s *Stream) Upload(limit Limit, dst Region, data pitched.Bytes) (queued int
 		return 0, s.wouldAdmit(&noNeeds)
 	}
 	dst = dst.simplified()
-	for queued < dst.Size() {
-		piece := dst.piece(queued, chunkSize)
-		fill := func(chunk []byte) error {
-			data.Gather(chunk, queued)
-			return nil
+	crew := newCrew(dst.Size())
+	var filling []chunk // oldest first
+	defer func() {
+		crew.dismiss()
+		for _, c := range filling {
+			c.Alloc.Put()
 		}
-		if err := s.uploadChunk(limit, piece, fill); err != nil {
+	}()
+	for begun := 0; queued < dst.Size(); {
+		hasRoom := len(filling) < crew.depth() && s.window.blocker(begun-queued+chunkSize, crew.staging) == nil
+		if begun < dst.Size() && (hasRoom || len(filling) == 0) {
+			c, err := s.chunkInWindow(limit, dst.piece(begun, chunkSize).Size(), crew.staging)
+			if err == nil {
+				bytes, first := c.Bytes(), begun
+				c.moved = crew.start(func() { data.Gather(bytes, first) })
+				filling = append(filling, c)
+				begun += c.Size
+				continue
+			}
+			if len(filling) == 0 || !mem.IsShortage(err) { // or else fewer chunks will do
+				return queued, err
+			}
+		}
+		oldest := filling[0]
+		crew.finish(oldest.moved)
+		filling = filling[1:]
+		if err := s.send(limit, dst.piece(queued, chunkSize), oldest); err != nil {
 			return queued, err
 		}
-		queued += piece.Size()
+		queued += oldest.Size
 	}
 	return queued, nil
 }
 
-// uploadChunk has fill write a chunk, and queues its copy to dst.
-func (s *Stream) uploadChunk(limit Limit, dst Region, fill func(chunk []byte) error) error {
-	size := dst.Size()
-	for f := s.window.blocker(size); f != nil; f = s.window.blocker(size) {
+// chunkInWindow returns a new chunk, once a window of some size has room for it.
+func (s *Stream) chunkInWindow(limit Limit, bytes, size int) (chunk, error) {
+	for f := s.window.blocker(bytes, size); f != nil; f = s.window.blocker(bytes, size) {
 		if err := s.dev.awaitFence(limit, "waiting for a staging buffer", f); err != nil {
-			return err
+			return chunk{}, err
 		}
 	}
-	c, err := s.dev.newChunk(limit, size)
-	if err != nil {
-		return err
-	}
-	err = fill(c.Bytes())
-	if err == nil {
-		c.done, err = s.copyPiece(limit, dst, dst.packedIn(c.View), true)
-	}
+	return s.dev.newChunk(limit, bytes)
+}
+
+// send queues the copy of a full chunk to dst, and sees to the chunk's return.
+func (s *Stream) send(limit Limit, dst Region, c chunk) (err error) {
+	c.done, err = s.copyStaged(limit, dst, dst.packedIn(c.View))
 	if err == nil {
 		s.window.add(c)
 	}
@@ -118,40 +135,61 @@ func (s *Stream) uploadChunk(limit Limit, dst Region, fill func(chunk []byte) er
 	return err
 }
 
+// uploadChunk has fill write one chunk of any size, and queues its copy to dst.
+func (s *Stream) uploadChunk(limit Limit, dst Region, fill func(chunk []byte) error) error {
+	c, err := s.chunkInWindow(limit, dst.Size(), windowSize)
+	if err != nil {
+		return err
+	}
+	if err := fill(c.Bytes()); err != nil {
+		c.Alloc.Put()
+		return err
+	}
+	return s.send(limit, dst, c)
+}
+
 // Download waits for the stream's work, and copies a pinned region that the device
 // maps into data, which has its size.
 func (s *Stream) Download(limit Limit, data pitched.Bytes, src Region) error {
-	// Waiting here, not in the SDMA queue, leaves that free for other streams.
+	// Waiting here, not in an SDMA queue, leaves that free for other streams.
 	if err := s.Sync(limit, "waiting for the stream's work"); err != nil {
 		return err
 	}
-	var inFlight []chunk // oldest first
+	src = src.simplified()
+	crew := newCrew(src.Size())
+	var inFlight, emptying []chunk // oldest first
 	defer func() {
-		for _, c := range inFlight {
+		crew.dismiss()
+		for _, c := range slices.Concat(inFlight, emptying) {
 			s.dev.system.putLater(c.View, c.done)
 		}
 	}()
-	src = src.simplified()
 	for requested, received := 0, 0; received < src.Size(); {
-		if requested < src.Size() && len(inFlight) < windowChunks {
+		if requested < src.Size() && len(inFlight)+len(emptying) < crew.staging/chunkSize {
 			c, err := s.downloadChunk(limit, src.piece(requested, chunkSize))
 			if err == nil {
 				inFlight = append(inFlight, c)
 				requested += c.Size
 				continue
 			}
-			if len(inFlight) == 0 || !mem.IsShortage(err) { // or else fewer chunks will do
+			if len(inFlight)+len(emptying) == 0 || !mem.IsShortage(err) { // or else fewer chunks will do
 				return err
 			}
 		}
-		oldest := inFlight[0]
-		if err := s.dev.awaitFence(limit, "waiting for a download", oldest.done); err != nil {
+		if len(inFlight) == 0 || len(emptying) == crew.depth() {
+			crew.finish(emptying[0].moved)
+			emptying[0].Alloc.Put()
+			emptying = emptying[1:]
+			continue
+		}
+		c, first := inFlight[0], received
+		if err := s.dev.awaitFence(limit, "waiting for a download", c.done); err != nil {
 			return err
 		}
-		data.Scatter(oldest.Bytes(), received)
-		received += oldest.Size
-		oldest.Alloc.Put()
-		inFlight = inFlight[1:]
+		bytes := c.Bytes()
+		c.moved = crew.start(func() { data.Scatter(bytes, first) })
+		inFlight, emptying = inFlight[1:], append(emptying, c)
+		received += c.Size
 	}
 	return s.dev.Err()
 }
@@ -162,7 +200,7 @@ func (s *Stream) downloadChunk(limit Limit, src Region) (chunk, error) {
 	if err != nil {
 		return chunk{}, err
 	}
-	c.done, err = s.copyPiece(limit, src.packedIn(c.View), src, true)
+	c.done, err = s.copyStaged(limit, src.packedIn(c.View), src)
 	if err != nil {
 		c.Alloc.Put()
 		return chunk{}, err

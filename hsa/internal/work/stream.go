@@ -25,10 +25,10 @@ type Stream struct {
 	dev   *Device
 	queue *hwQueue
 	id    int // 0 for the runtime's own
-	// relaying is set for a stream of a relay, which itself looks after the other
-	// devices' fences that the stream waits for.
-	relaying bool
-	window   window
+	// relaysFor is set for a stream of a relay, to the one whose copy that is. The
+	// relay itself looks after the other devices' fences that the stream waits for.
+	relaysFor *Stream
+	window    window
 
 	// queue.mu guards the rest. The stream's past is its packets in the queue,
 	// followed by the fences in after.
@@ -148,7 +148,7 @@ func (s *Stream) failedSource() *Device {
 
 // commit notes that a hardware queue is about to wait for the fences in s.after.
 func (s *Stream) commit() {
-	if !s.relaying {
+	if s.relaysFor == nil {
 		s.dev.dependOn(s.after...)
 	}
 }
@@ -239,7 +239,7 @@ func (s *Stream) follow(f *fence) {
 		return
 	}
 	s.after = s.after.with(f)
-	if !s.relaying {
+	if s.relaysFor == nil {
 		s.dev.expectFence(f)
 	}
 }

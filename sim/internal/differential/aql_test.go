@@ -71,7 +71,7 @@ func (w *witness) dispatch(q *queueState, packet []byte, afterLaunch bool) strin
 	descriptor := w.read(gpu, object, descriptorSize)
 	i := slices.IndexFunc(w.object.kernels, func(k kernel) bool { return bytes.Equal(k.descriptor, descriptor) })
 	if i < 0 {
-		return fmt.Sprintf("own kernel %04x", le.Uint16(packet))
+		return w.ownKernel(packet)
 	}
 	k := w.object.kernels[i]
 	w.launches++
@@ -110,6 +110,18 @@ func (w *witness) dispatch(q *queueState, packet []byte, afterLaunch bool) strin
 		w.image(gpu, object-k.offset)
 	}
 	return k.name
+}
+
+// ownKernel states the shape of a runtime's copy or fill kernel, and where it lies.
+func (w *witness) ownKernel(packet []byte) string {
+	if w.scene == "" {
+		return "own kernel"
+	}
+	groupSize, items := uint32(le.Uint16(packet[4:])), le.Uint32(packet[12:])
+	w.narrate("order", fmt.Sprint("own kernel in ", items/groupSize, " groups of ", groupSize))
+	w.state("own kernel in "+w.scene+": header", fmt.Sprintf("%04x", le.Uint16(packet)))
+	w.role("own kernels", le.Uint64(packet[32:]))
+	return "own kernel"
 }
 
 // image states a hash of the loaded code, with its pointers made relative again.

@@ -85,6 +85,10 @@ func (g *gokfd) copy(device, to, from int) {
 	must(g.t, g.buffers[to].CopyFrom(g.streams[device], g.buffers[from]))
 }
 
+func (g *gokfd) fill(device, to int, value byte) {
+	must(g.t, g.buffers[to].Fill(g.streams[device], value))
+}
+
 func (g *gokfd) launch(device int, l launch) {
 	var args []any
 	for _, arg := range l.args {

@@ -36,7 +36,6 @@ type hip struct {
 var hipSettings = []string{
 	"HSA_USERPTR_FOR_PAGED_MEM=0",         // host memory is GTT
 	"HSA_SCRATCH_SINGLE_LIMIT=1073741824", // a queue keeps even a large scratch pool
-	"ROC_P2P_SDMA_SIZE=0",                 // SDMA does even a small copy between GPUs
 }
 
 func startHIP(t *testing.T, cfg machine.Config, interpreter string) (runtime, simhook.Control) {
@@ -106,6 +105,7 @@ func (h *hip) upload(device, to int, data []byte) {
 func (h *hip) peer(device, other int)           { h.command("peer", device, other) }
 func (h *hip) download(device, from int) []byte { return h.command("download", device, from) }
 func (h *hip) copy(device, to, from int)        { h.command("copy", device, to, from) }
+func (h *hip) fill(device, to int, value byte)  { h.command("fill", device, to, value) }
 func (h *hip) sync(device int)                  { h.command("sync", device) }
 
 func (h *hip) close() {

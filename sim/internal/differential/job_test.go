@@ -20,6 +20,7 @@ type runtime interface {
 	upload(device, to int, data []byte)
 	download(device, from int) []byte
 	copy(device, to, from int)
+	fill(device, to int, value byte)
 	launch(device int, l launch)
 	sync(device int)
 	close()
@@ -74,6 +75,7 @@ func (r *run) alloc(name string, device, size int, pinned bool) buffer {
 
 func (r *run) upload(device int, to buffer, data []byte) { r.rt.upload(device, int(to), data) }
 func (r *run) copy(device int, to, from buffer)          { r.rt.copy(device, int(to), int(from)) }
+func (r *run) fill(device int, to buffer, value byte)    { r.rt.fill(device, int(to), value) }
 func (r *run) launch(device int, l launch)               { r.rt.launch(device, l) }
 
 // check downloads a buffer, which must hold want.

@@ -2,11 +2,18 @@
 
 package differential
 
+import "bytes"
+
 // The jobs use the kernels of testdata/rocm/kernels.hip.
 
 const (
 	items = 1000
 	size  = 4 * items
+	// largeSize is more than a kernel copies between GPUs, and takes more workgroups
+	// than a copy or a fill gets on most GPUs.
+	largeSize = 3 << 19
+	// mediumSize takes more workgroups than a copy between GPUs gets.
+	mediumSize = 1 << 18
 )
 
 func line(kernel string, groups, block int, args ...any) launch {
@@ -41,12 +48,25 @@ func oneGPU(code []byte) job {
 			r.launch(0, add(out, out, b))
 		})
 		r.check(0, out, multiples(5))
-		r.heldScene("device copy", func() { r.copy(0, b, a) })
-		r.check(0, b, multiples(1))
+		withinGPU(r, a, b)
 
 		volume(r, out)
 		scratch(r, out)
 	}
+}
+
+func withinGPU(r *run, a, b buffer) {
+	from, to := r.alloc("from", 0, largeSize, false), r.alloc("to", 0, largeSize, false)
+	r.fill(0, b, 0) // and both runtimes load their own kernels
+	r.settle()
+	r.heldScene("device copy", func() { r.copy(0, b, a) })
+	r.check(0, b, multiples(1))
+	r.heldScene("fill and copy", func() {
+		r.launch(0, add(a, a, a))
+		r.fill(0, from, 7)
+		r.copy(0, to, from)
+	})
+	r.check(0, to, bytes.Repeat([]byte{7}, largeSize))
 }
 
 func volume(r *run, out buffer) {
@@ -92,11 +112,11 @@ func twoGPUs(code []byte, peers bool) job {
 			r.launch(1, add(b, b, pinned))
 		})
 		r.check(1, b, multiples(4))
-		pull := func() {
-			r.copy(0, a, b)
-			r.launch(0, add(a, a, a))
-		}
 		if !peers {
+			pull := func() {
+				r.copy(0, a, b)
+				r.launch(0, add(a, a, a))
+			}
 			if _, blocks := r.rt.(*hip); blocks {
 				r.scene("staged copy", pull)
 			} else {
@@ -109,14 +129,26 @@ func twoGPUs(code []byte, peers bool) job {
 		r.rt.peer(0, 1)
 		r.heldScene("peer access", func() { r.launch(0, add(a, a, b)) })
 		r.check(0, a, multiples(5))
-		r.heldScene("peer pull", pull)
-		r.check(0, a, multiples(8))
-		r.heldScene("peer push", func() {
-			r.launch(1, add(b, b, b))
-			r.copy(1, a, b)
-			r.launch(1, add(b, b, b))
+		peerCopies(r, "small peer", mediumSize, a, b)
+		peerCopies(r, "peer", largeSize, a, b)
+	}
+}
+
+// peerCopies has each GPU copy so many bytes to GPU 0. a and b are on the two.
+func peerCopies(r *run, name string, size int, a, b buffer) {
+	to, from := r.alloc("to", 0, size, false), r.alloc("from", 1, size, false)
+	for device, own := range []buffer{a, b} {
+		r.fill(1, from, 0)
+		r.settle()
+		r.copy(device, to, from) // which makes the queues, and loads the kernels
+		value := byte(1 + device)
+		r.settle()
+		r.fill(1, from, value)
+		r.heldScene(name+[]string{" pull", " push"}[device], func() {
+			r.launch(device, add(own, own, own))
+			r.copy(device, to, from)
+			r.launch(device, add(own, own, own))
 		})
-		r.check(0, a, multiples(8))
-		r.check(1, b, multiples(16))
+		r.check(0, to, bytes.Repeat([]byte{value}, size))
 	}
 }

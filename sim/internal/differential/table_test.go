@@ -51,10 +51,10 @@ type pattern struct {
 
 var codeSpan = regexp.MustCompile("`([^`]+)`")
 
-// parseTable reads the Markdown table whose columns are Fact, HIP, gokfd and
-// Why. A cell may have several patterns, of which one must match.
+// parseTable reads the Markdown table whose columns are Fact, HIP, gokfd, Why
+// and Cost. A cell may have several patterns, of which one must match.
 func parseTable(markdown string) (table, error) {
-	_, body, ok := strings.Cut(strings.ReplaceAll(markdown, "\r\n", "\n"), "| Fact | HIP | gokfd | Why |\n|---|---|---|---|\n")
+	_, body, ok := strings.Cut(strings.ReplaceAll(markdown, "\r\n", "\n"), "| Fact | HIP | gokfd | Why | Cost |\n|---|---|---|---|---|\n")
 	if !ok {
 		return nil, errors.New("there is no table of differences")
 	}
@@ -62,8 +62,8 @@ func parseTable(markdown string) (table, error) {
 	var t table
 	for line := range strings.Lines(body) {
 		cells := strings.Split(strings.Trim(line, "| \n"), " | ")
-		if len(cells) != 4 {
-			return nil, fmt.Errorf("this row lacks a fact, two values and a reason: %s", line)
+		if len(cells) != 5 {
+			return nil, fmt.Errorf("this row lacks a fact, two values, a reason or a cost: %s", line)
 		}
 		r := &row{text: cells[0]}
 		for i := range r.cells {

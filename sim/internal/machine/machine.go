@@ -75,21 +75,22 @@ type Machine struct {
 	kick    chan struct{} // wakes the scheduler
 	stopped chan struct{} // closed when it has ended
 
-	mu         sync.Mutex // guards the fields below, and all that they lead to
-	kernelDone sync.Cond  // a dispatch has returned, or its waves have stopped or may go on
-	closed     bool
-	backing    *shm.File
-	signalled  chan struct{} // closed to interrupt the waits that sleep now
-	held       bool
-	knobs      simhook.Knobs
-	count      simhook.Counters
-	dice       dice
-	processes  []*Process
-	queues     []*queue
-	serial     int // of the next queue
-	running    int // dispatches
-	report     report
-	spare      [][]byte // snapshots of chunks, for reuse
+	mu          sync.Mutex // guards the fields below, and all that they lead to
+	kernelDone  sync.Cond  // a dispatch has returned, or its waves have stopped or may go on
+	closed      bool
+	backing     *shm.File
+	signalled   chan struct{} // closed to interrupt the waits that sleep now
+	held        bool
+	knobs       simhook.Knobs
+	count       simhook.Counters
+	engineBytes map[simhook.Engine]uint64
+	dice        dice
+	processes   []*Process
+	queues      []*queue
+	serial      int // of the next queue
+	running     int // dispatches
+	report      report
+	spare       [][]byte // snapshots of chunks, for reuse
 }
 
 var _ simhook.Control = (*Machine)(nil)

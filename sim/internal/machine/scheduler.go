@@ -61,7 +61,7 @@ func (m *Machine) schedule() {
 // step looks at a queue's doorbell, and lets its engine work.
 func (q *queue) step() bool {
 	m := q.vm.p.m
-	if q.stopped || !q.active || q.vm.evicted || m.knobs.DeadDoorbell || m.knobs.DeadSDMA && q.sdmaSlot != nil {
+	if q.stopped || !q.active || q.vm.evicted || m.knobs.DeadDoorbell || q.onDeadEngine() {
 		return false
 	}
 	var err error
@@ -90,6 +90,11 @@ func (q *queue) step() bool {
 		q.fail(err)
 	}
 	return worked
+}
+
+func (q *queue) onDeadEngine() bool {
+	k := &q.vm.p.m.knobs
+	return q.sdmaSlot != nil && (k.DeadSDMA || k.DeadEngine != nil && k.DeadEngine(q.copyEngine()))
 }
 
 func (q *queue) resting() bool {

@@ -17,7 +17,7 @@ func (e *sdmaEngine) byteCount(count uint32, fill bool) (uint64, error) {
 // movesData counts n bytes, and reports whether they are really to be moved.
 func (e *sdmaEngine) movesData(n uint64) bool {
 	m := e.vm.p.m
-	m.count.CopiedBytes += n
+	e.countBytes(n)
 	if m.cfg.Null || m.knobs.SkipCopies {
 		return false
 	}

@@ -59,7 +59,7 @@ func Build(opts Options, names ...string) (*Machine, error) {
 		}
 		attach(nodes, i+1, flags)
 	}
-	linkPeers(nodes)
+	linkPeers(nodes, m.Minor)
 	return m.assemble(nodes), nil
 }
 
@@ -124,16 +124,16 @@ func place(nodes []*node) {
 
 // linkPeers joins like GPUs that have xGMI into a hive, and links each card
 // through the CPU to every other card that has a large BAR.
-func linkPeers(nodes []*node) {
+func linkPeers(nodes []*node, minor uint32) {
 	for i, from := range nodes {
 		for j, to := range nodes {
 			if i == j || i == 0 || j == 0 {
 				continue
 			}
-			switch bandwidth := from.chip.numbers["xgmi_bandwidth"]; {
-			case bandwidth != 0 && from.chip.name == to.chip.name:
+			switch {
+			case from.chip.numbers["xgmi_bandwidth"] != 0 && from.chip.name == to.chip.name:
 				from.props.set("hive_id", ^from.chip.numbers["unique_id"])
-				from.ioLinks = append(from.ioLinks, link(linkXGMI, i, j, weightXGMI, bandwidth, linkEnabled))
+				from.ioLinks = append(from.ioLinks, xgmiLink(nodes, i, j, minor))
 			case !from.chip.quirks["apu"] && !to.chip.quirks["apu"] && !to.chip.quirks["small_bar"]:
 				flags := from.ioLinks[0].get("flags") | to.ioLinks[0].get("flags") | linkNonCoherent
 				from.p2pLinks = append(from.p2pLinks, link(linkPCIe, i, j, 2*weightPCIe, from.ioLinks[0].get("max_bandwidth"), flags))

@@ -15,6 +15,7 @@
 //	clock_khz N          the rate of timestamps, if not 100 MHz
 //	vram N               bytes; likewise vram_width in bits, and vram_mhz
 //	xgmi_bandwidth N     MB/s to each other GPU of the same profile
+//	xgmi_pair_links N    how many such links join a hive of just two, if not 1
 //	kfd_minor N          the KFD version, if not 1.17
 //	cache LEVEL data|instruction KIB LINE CUS   one for each CUS compute units
 //	apu, small_bar, no_atomics, early, freebsd  quirks, with no value
@@ -53,7 +54,7 @@ var (
 	quirkKeys  = []string{"apu", "small_bar", "no_atomics", "early", "freebsd"}
 	numberKeys = []string{
 		"pci_revision", "drm_family", "drm_revision_base", "clock_khz", "vram", "vram_width", "vram_mhz",
-		"xgmi_bandwidth", "kfd_minor", "gc_version", "sdma_version", "nbio_version",
+		"xgmi_bandwidth", "xgmi_pair_links", "kfd_minor", "gc_version", "sdma_version", "nbio_version",
 	}
 )
 

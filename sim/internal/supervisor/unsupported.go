@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"runtime"
 
+	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/sim/internal/machine"
 )
 
@@ -22,3 +23,6 @@ func Start(machine.Config, *exec.Cmd) (*Supervisor, error) { return nil, errUnsu
 
 // Wait fails on this system.
 func (*Supervisor) Wait() error { return errUnsupported }
+
+// Control is never reached, since Start fails.
+func (s *Supervisor) Control() simhook.Control { return nil }
