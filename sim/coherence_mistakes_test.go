@@ -80,6 +80,11 @@ func TestFenceMistakes(t *testing.T) {
 			peer.aql().run(peer.copying(b.addr, c.word(7)))
 			q.run(c.copying(c.device(page).addr, b.addr).header(agentDispatch))
 		}},
+		{name: "nothing: a peer wrote other words of the line", profiles: twoGPUs, make: func(c *client) {
+			b, q, peer := c.device(page), c.warm(), c.gpus[1]
+			peer.aql().run(peer.copying(b.addr+8, c.word(7)))
+			q.run(c.copying(c.device(page).addr, b.addr).header(agentDispatch))
+		}},
 		{name: "the host rewriting cacheable memory", violation: "missing-acquire", policy: true, make: func(c *client) {
 			q, in := c.warm(), c.buffer(page, gtt|writable)
 			p := c.copying(c.device(page).addr, in.addr).header(agentDispatch)
