@@ -3,10 +3,12 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -16,23 +18,32 @@ func reportInterpreter(w io.Writer, o options) error {
 	t := table{w: w}
 	times := figure{nanoseconds, func(v float64) string { return formatCount(v) + "×" }}
 
-	singles, err := o.interpreterMetrics("MatrixProduct", 3)
+	singles, err := o.interpreterMetrics("MatrixProduct", "x-go", 3)
 	if err != nil {
 		return err
 	}
 	t.row("Interpreter: tiled f32 matrix product on one core, over plain Go's time", times, []series{singles["x-go"]}, target{0, 4, "≤ 4×"})
 	t.row("… million wave instructions a second", figure{nanoseconds, formatCount}, []series{singles["Mwave-inst/s"]})
 
-	halves, err := o.interpreterMetrics("HalfProduct", 1)
+	halves, err := o.interpreterMetrics("HalfProduct", "x-go", 1)
 	if err != nil {
 		return err
 	}
 	t.row("Interpreter: 1024³ f16 product by matrix instructions on one core, over plain Go's time", times, []series{halves["x-go"]}, target{0, 3, "≤ 3×"})
+
+	sanitized, err := o.interpreterMetrics("Sanitizer", "x-plain", 20)
+	if err != nil {
+		return err
+	}
+	byKernel := slices.Collect(slices.Chunk(sanitized["x-plain"], o.rounds))
+	worst := slices.MaxFunc(byKernel, func(a, b series) int { return cmp.Compare(a.median(nanoseconds), b.median(nanoseconds)) })
+	t.row("Sanitizer: the worst of a tiled product, a vector sum and the corpus, over the plain interpreter's CPU time", times, []series{worst}, target{0, 4, "≤ 4×"})
 	return nil
 }
 
 // interpreterMetrics runs a benchmark once for each round, and returns its figures by unit.
-func (o options) interpreterMetrics(name string, iterations int) (map[string]series, error) {
+// One unit must be among them.
+func (o options) interpreterMetrics(name, needed string, iterations int) (map[string]series, error) {
 	cmd := exec.Command("go", "test", "-run=^$", "-bench=^Benchmark"+name+"$/"+nullProfile, "-cpu=1",
 		fmt.Sprintf("-benchtime=%dx", iterations), "-count="+strconv.Itoa(o.rounds), "./sim/internal/isa")
 	cmd.Stderr = os.Stderr
@@ -47,7 +58,7 @@ func (o options) interpreterMetrics(name string, iterations int) (map[string]ser
 			metrics[words[i]] = append(metrics[words[i]], sample{nanoseconds: value})
 		}
 	}
-	if len(metrics["x-go"]) == 0 {
+	if len(metrics[needed]) == 0 {
 		return nil, fmt.Errorf("%v printed no result:\n%s", cmd, out)
 	}
 	return metrics, nil

@@ -18,7 +18,8 @@ var OneGPU = []string{"gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201", "gfx1
 
 // Check runs an example on each simulated machine, and demands a last line that
 // has the summary and owns up to the simulator. It then runs it on the first
-// machine with hostile timing. GOKFD_TEST_DEVICE=real runs it on real GPUs instead.
+// machine with hostile timing, once sanitized. GOKFD_TEST_DEVICE=real runs it on
+// real GPUs instead.
 func Check(t *testing.T, body example.Body, summary string, machines ...string) {
 	t.Helper()
 	if os.Getenv("GOKFD_TEST_DEVICE") == "real" {
@@ -39,7 +40,7 @@ func Check(t *testing.T, body example.Body, summary string, machines ...string) 
 		}
 	}
 	for seed := uint64(1); seed <= 2; seed++ {
-		d, err := sim.Config{Seed: seed}.New(machines[0])
+		d, err := sim.Config{Seed: seed, Sanitize: seed == 2}.New(machines[0])
 		if err != nil {
 			t.Fatal(err)
 		}

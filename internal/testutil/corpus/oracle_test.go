@@ -42,7 +42,10 @@ func runThroughHSA(t *testing.T, s *Suite) {
 }
 
 func TestOracleCorpus(t *testing.T) {
-	eachBuild(t, load(t), Matrix(), runThroughHSA)
+	eachBuild(t, load(t), Matrix(), func(t *testing.T, s *Suite) {
+		runThroughHSA(t, s)
+		runSanitized(t, s)
+	})
 }
 
 func TestOracleRandomKernels(t *testing.T) {

@@ -27,6 +27,18 @@ func device(t testing.TB, b Build) *hsa.Device {
 	return dev
 }
 
+// runSanitized demands the right results, and no report, under the sanitizer.
+func runSanitized(t *testing.T, s *Suite) {
+	t.Helper()
+	dev, err := gputest.Config{Sanitize: true}.Simulate(t, s.Build.Target).Device(0)
+	if err == nil {
+		err = s.Run(t.Context(), dev)
+	}
+	if err != nil {
+		t.Error(err)
+	}
+}
+
 func sample(t testing.TB) []*Suite {
 	t.Helper()
 	suites, err := Sample(dir)
@@ -43,6 +55,7 @@ func TestSample(t *testing.T) {
 			if err := s.Run(t.Context(), device(t, s.Build)); err != nil {
 				t.Error(err)
 			}
+			runSanitized(t, s)
 		})
 	}
 }

@@ -109,6 +109,7 @@ func (w *wave) updateGlobal(addr uint64, u update) uint64 {
 	}
 	if w.Sanitizer != nil {
 		w.checkBoundsAt(Atomic, addr, u.size(), u.lane)
+		w.checkGlobalAtomic(addr, u)
 	}
 	host := w.from(addr, Atomic)
 	if len(host) < u.size() {
@@ -132,6 +133,9 @@ func (w *wave) updateGlobal(addr uint64, u update) uint64 {
 }
 
 func (w *wave) updateLDS(addr uint32, u update) uint64 {
+	if w.Sanitizer != nil {
+		w.checkLDSAtomic(addr, u)
+	}
 	return u.apply(w.ldsBytes(addr, u.size(), true))
 }
 

@@ -37,6 +37,7 @@ type dialect struct {
 	target                   string
 	sramECC                  bool
 	lanes, vgprs, firstAccum int
+	checked                  bool
 }
 
 // A codeCache keeps blocks from one dispatch to the next: compiling an

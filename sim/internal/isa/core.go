@@ -23,6 +23,7 @@ type core struct {
 	temps temporaries
 
 	workspace *matrix.Workspace // made for the first matrix instruction
+	checker   *coreChecks       // and for the first dispatch with a Sanitizer
 
 	// The instruction being run, for errors.
 	wave  *wave
@@ -64,7 +65,10 @@ func newCore(l *launch) *core {
 	c := idleCores.Get().(*core)
 	c.launch, c.allLanes, c.executed = l, 1<<l.lanes-1, 0
 	c.space, c.alu.set = l.Memory, l.set
-	c.open(dialect{l.Target, l.SRAMECC, l.lanes, l.vgprs, l.firstAccum})
+	c.open(dialect{l.Target, l.SRAMECC, l.lanes, l.vgprs, l.firstAccum, l.Sanitizer != nil})
+	if l.Sanitizer != nil && c.checker == nil {
+		c.checker = new(coreChecks)
+	}
 	return c
 }
 
@@ -73,6 +77,7 @@ func (c *core) retire() {
 	c.launch, c.space, c.wave, c.block = nil, nil, nil, nil
 	clear(c.windows[:])
 	clear(c.allowed[:])
+	clear(c.shadows[:])
 	idleCores.Put(c)
 }
 
@@ -96,6 +101,9 @@ func (c *core) runGroup(g *group) (state runState, err error) {
 	if !g.begun {
 		c.block = nil
 		c.begin(g)
+	}
+	if c.Sanitizer != nil {
+		defer c.releaseFindings(g.checks)
 	}
 	first := int((c.Seed + g.index) % uint64(len(g.waves)))
 	for budget, idle := timeSlice*len(g.waves), stateSleeping; budget > 0; idle = stateReady {
@@ -168,6 +176,9 @@ func (c *core) location() Location {
 func (c *core) compile(in *asm.Inst, next uint64) (run step, last bool) {
 	run, last = c.compileUnchecked(in, next)
 	c.checkRegisters(in) // only now, so that an instruction that we lack is called that
+	if c.Sanitizer != nil {
+		run = c.checked(in, run)
+	}
 	return run, last
 }
 

@@ -65,6 +65,12 @@ type Dispatch struct {
 	Workers int
 	// Stats, if set, accumulates what the dispatch executed.
 	Stats *Stats
+	// Shadow, if set beside a Sanitizer, returns the shadow that covers an address,
+	// which is empty if nothing is mapped there. It lasts as a Window does.
+	Shadow func(addr uint64) Shadow
+	// CopiesMemory, if set, reports whether the kernel is a runtime's own for
+	// copying, for which it is no mistake to store what nothing wrote.
+	CopiesMemory func() bool
 	// Sanitizer, if set, turns on the checks for a kernel's own mistakes.
 	Sanitizer Sanitizer
 	// Bounds, if set beside a Sanitizer, returns the range around an address that

@@ -47,9 +47,13 @@ func (w *wave) isNew(m Mistake) bool {
 
 // found reports a finding at the running instruction, unless its mistake is known.
 func (w *wave) found(f Finding) {
-	_, seen := w.reported.LoadOrStore(f.Mistake, true)
+	f.Location = w.location()
+	w.deliver(f)
+}
+
+func (l *launch) deliver(f Finding) {
+	_, seen := l.reported.LoadOrStore(f.Mistake, true)
 	if !seen {
-		f.Location = w.location()
-		w.Sanitizer.Report(f)
+		l.Sanitizer.Report(f)
 	}
 }

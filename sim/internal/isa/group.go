@@ -22,6 +22,8 @@ type group struct {
 	live     int    // waves that have not ended
 	arrived  int    // at the barrier
 	barriers uint64 // completed
+
+	checks *groupChecks // made for the first dispatch with a Sanitizer
 }
 
 var idleGroups = sync.Pool{New: func() any { return new(group) }}
@@ -95,6 +97,9 @@ func (c *core) begin(g *group) {
 		if c.UserData == nil {
 			w.poisonScratch(&p)
 		}
+	}
+	if c.Sanitizer != nil {
+		c.beginChecks(g)
 	}
 }
 

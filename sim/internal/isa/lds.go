@@ -52,6 +52,9 @@ func (w *wave) moveLDS(t transfer, addr *vec, offset uint32, mask uint64) {
 	if size := uint32(t.size); size <= w.GroupSize {
 		offsets := &w.temps.offsets
 		inside := mask & addUpTo(offsets, addr, offset, w.GroupSize-size, lanesUpTo(mask))
+		if w.Sanitizer != nil {
+			w.checkLDS(t, offsets, inside)
+		}
 		t.move(w.group.lds, offsets, inside)
 		mask &^= inside
 	}

@@ -14,6 +14,7 @@ type memory struct {
 	generation uint64
 	windows    [Fetch + 1][8]Window // for each kind of access, most recent first
 	allowed    [8]extent            // what Bounds has said, likewise
+	shadows    [8]Shadow            // likewise
 	buffer     []byte
 	fences     atomic.Uint32
 	unfenced   bool // there has been an access since the last fence
@@ -24,6 +25,7 @@ func (m *memory) refresh() {
 	if g := m.space.Generation(); g != m.generation {
 		m.generation = g
 		clear(m.windows[:])
+		clear(m.shadows[:])
 	}
 }
 
@@ -129,6 +131,7 @@ func (w *wave) moveGlobal(t transfer, addr addresses, mask uint64) {
 	}
 	if w.Sanitizer != nil {
 		w.checkBounds(access, addr, t.size, mask)
+		w.checkGlobal(t, addr, mask)
 	}
 	for mask != 0 {
 		first := addr.of(bits.TrailingZeros64(mask))

@@ -48,6 +48,7 @@ func (c *core) compileScalarMemory(in *asm.Inst) step {
 			addr, n := locate(w)
 			if w.Sanitizer != nil {
 				w.checkBoundsAt(Write, addr, n, NoLane)
+				markKnown(w.knownAt(addr, n))
 			}
 			w.write(addr, rawmem.Bytes(w.s[data.reg:])[:n])
 		}
@@ -56,6 +57,7 @@ func (c *core) compileScalarMemory(in *asm.Inst) step {
 		addr, n := locate(w)
 		if w.Sanitizer != nil {
 			w.checkBoundsAt(Read, addr, n, NoLane)
+			w.checkScalarLoad(addr, n)
 		}
 		regs := w.s[data.reg:][:max(f.size/4, 1)]
 		var loaded [16]uint32

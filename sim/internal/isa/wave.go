@@ -44,6 +44,7 @@ type wave struct {
 	trap        trapState
 	gws         gwsWait
 	scales      matrix.Scales // for the next scaled product
+	checks      *waveChecks   // nil without a Sanitizer
 }
 
 func bit(b bool) uint32 {

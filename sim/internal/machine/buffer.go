@@ -40,6 +40,9 @@ const (
 	// maxVisibleGarbage bounds the garbage in VRAM that the CPU can read at any
 	// time, and that therefore cannot be filled on first use.
 	maxVisibleGarbage = 2 << 20
+	// maxShadowedGarbage takes its place when the machine sanitizes, since only
+	// garbage shows that the CPU has not written a byte.
+	maxShadowedGarbage = 64 << 20
 )
 
 // A buffer is an allocation. It has the same addresses on every GPU.
@@ -57,6 +60,7 @@ type buffer struct {
 	// filled has an entry for each chunk that has had its garbage. It is nil
 	// when none is owed.
 	filled    map[uint64]bool
+	known     *pages // its shadow, if it is VRAM and the machine sanitizes
 	cpuMapped bool
 	untracked bool // it is one page of a Space, and no cache holds it
 
@@ -126,7 +130,11 @@ func (b *buffer) showToCPU() error {
 	if b.filled == nil {
 		return nil
 	}
-	if _, err := b.bytes(spanOf(b.start, min(b.size(), maxVisibleGarbage))); err != nil {
+	limit := uint64(maxVisibleGarbage)
+	if b.known != nil {
+		limit = maxShadowedGarbage
+	}
+	if _, err := b.bytes(spanOf(b.start, min(b.size(), limit))); err != nil {
 		return syscall.ENOMEM
 	}
 	b.filled = nil
@@ -231,6 +239,7 @@ func (p *Process) back(b *buffer, a *ioctl.AllocMemoryOfGPUArgs) (err error) {
 	p.byOffset[b.offset] = b
 	if b.kind == vramMemory && !p.m.cfg.Null {
 		b.filled = make(map[uint64]bool)
+		b.addShadow()
 		// With low offsets, the client's mmap may never be heard of.
 		if p.m.cfg.LowOffsets && (b.flags&flagPublic != 0 || v.gpu.APU) && b.showToCPU() != nil {
 			b.free()
@@ -302,6 +311,7 @@ func (b *buffer) free() {
 func (b *buffer) releaseIfUnused() {
 	if b.freed && b.kernels == 0 && b.object != nil {
 		b.pages.unload()
+		b.known.release()
 		b.object.drop()
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/gokfd/gokfd/internal/simcause"
 	"github.com/gokfd/gokfd/kfd/ioctl"
@@ -34,6 +35,7 @@ func (q *queue) launch(dispatch *isa.Dispatch, where string) {
 	v.driver.equip(k, dispatch)
 	if m.cfg.Sanitize {
 		dispatch.Sanitizer, dispatch.Bounds = k, k.bounds
+		dispatch.Shadow, dispatch.CopiesMemory = k.shadow, sync.OnceValue(k.copiesMemory)
 	}
 
 	q.kernel = k

@@ -59,7 +59,7 @@ func (e *sdmaEngine) copy(dst, src, n uint64) error {
 			}
 		}
 		to := dst + part.start - src
-		return e.change(spanOf(to, part.size()), func() error { return v.write(to, data) })
+		return e.change(spanOf(to, part.size()), func() error { return v.writeCopy(to, data, b.shadowOf(part)) })
 	})
 }
 

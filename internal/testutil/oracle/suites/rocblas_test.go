@@ -29,7 +29,13 @@ func TestOracleRocBLAS(t *testing.T) {
 		g := suite.GTest{Command: c}
 		names := g.List(t, "-*known_bug*") // rocBLAS's own mark for a case that fails on hardware
 		want := choose(t, 240, 2000)
-		g.Run(t, choose(t, suite.Spread(names, want), names)).Check(t, want)
+		names = choose(t, suite.Spread(names, want), names)
+		if os.Getenv("GOKFD_TEST_SANITIZE") == "1" {
+			// The test of logging computes on vectors that it never fills, and is rightly reported.
+			names = slices.DeleteFunc(names, func(name string) bool { return strings.Contains(name, "/logging.") })
+			want--
+		}
+		g.Run(t, names).Check(t, want)
 	})
 }
 
