@@ -94,7 +94,7 @@ func (g gpu) serve(ctx context.Context, listener *net.UnixListener, r reporter) 
 			continue
 		}
 		forget := context.AfterFunc(ctx, func() { conn.Close() })
-		if err := g.serveGuest(conn, r); err != nil {
+		if err := g.serveGuest(ctx, conn, r); err != nil {
 			r.clientError(fmt.Errorf("the guest was disconnected: %w", err))
 		}
 		forget()
@@ -102,7 +102,7 @@ func (g gpu) serve(ctx context.Context, listener *net.UnixListener, r reporter) 
 	}
 }
 
-func (g gpu) serveGuest(conn *net.UnixConn, r reporter) error {
+func (g gpu) serveGuest(ctx context.Context, conn *net.UnixConn, r reporter) error {
 	guest, err := vfiouser.NewGuest()
 	if err != nil {
 		return err
@@ -121,6 +121,7 @@ func (g gpu) serveGuest(conn *net.UnixConn, r reporter) error {
 		OnViolation: r.violation,
 		OnMessage:   r.message,
 		Trace:       r.log.config.Trace,
+		Done:        ctx.Done(),
 	})
 	if err != nil {
 		return err

@@ -37,8 +37,8 @@ type Config struct {
 	// VRAM is each GPU's memory in bytes: a power of two from 256 MiB to 64 GiB,
 	// or 0 for 2 GiB. The host spends memory only on what is used.
 	VRAM uint64
-	// RuntimePM lets an idle GPU go to sleep, from gfx11 on. It is then behind a
-	// port that can be powered off, and that carries no PCIe atomics.
+	// RuntimePM lets an idle card go to sleep, from gfx11 on. Each GPU is then
+	// behind a port that can be powered off, and that carries no PCIe atomics.
 	RuntimePM bool
 
 	// OnViolation, if set, is called for each violation of the rules of hardware,

@@ -49,6 +49,8 @@ type Config struct {
 	OnMessage   func(string)
 	// Trace adds messages: 1 for queues, 2 for packets too, 3 for registers too.
 	Trace int
+	// Done, once it is closed, cuts short the work for a doorbell.
+	Done <-chan struct{}
 }
 
 // The regions of a device, as VFIO numbers them.
@@ -63,6 +65,7 @@ const (
 type Device struct {
 	chip       *chip.Chip
 	visible    uint64
+	done       <-chan struct{}
 	log        *logger
 	memory     *memory
 	interrupts *interruptRing
@@ -91,6 +94,7 @@ func New(c Config) (*Device, error) {
 	d := &Device{
 		chip:      c.Chip,
 		visible:   c.Visible,
+		done:      c.Done,
 		log:       &logger{level: c.Trace, onViolation: c.OnViolation, onMessage: c.OnMessage},
 		memory:    &memory{format: c.Chip.PageTable, guest: c.Guest, vram: c.VRAM},
 		engines:   engines,

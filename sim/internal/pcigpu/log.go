@@ -78,7 +78,7 @@ func unmodelledf(format string, args ...any) error {
 
 // failed reports the error, if there is one, of something that the driver asked for.
 func (l *logger) failed(what string, err error) {
-	if err == nil {
+	if err == nil || errors.Is(err, errDone) {
 		return
 	}
 	name := badKernelInput

@@ -43,7 +43,7 @@ func decodeSDMA(p dwords) (rule, int, error) {
 // sdmaBytes decodes the count in dword i, and pays for moving that much.
 func (s *stream) sdmaBytes(p dwords, i int) (uint64, error) {
 	size := uint64(p.bits(i, 0, 30)) + 1
-	return size, s.budget.spend(size)
+	return size, s.budget.move(size)
 }
 
 func (s *stream) sdmaCopy(p dwords) error {

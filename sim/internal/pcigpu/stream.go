@@ -1,7 +1,6 @@
 package pcigpu
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/gokfd/gokfd/sim/internal/pcigpu/chip"
@@ -48,31 +47,8 @@ type stream struct {
 	process *processInfo // in a run list, after MAP_PROCESS
 }
 
-// A budget bounds the work for one doorbell. Its unit is the moving of one byte.
-type budget struct{ left uint64 }
-
-// What work costs, roughly by its time.
-const (
-	costOfDword  = 64
-	costOfPacket = 1 << 10
-	costOfQueues = 1 << 16 // a packet that waits for the engines
-)
-
-var errTooMuchWork = errors.New("one doorbell asks for more work than the clearing of all VRAM, and the rest is dropped")
-
-func (b *budget) spend(cost uint64) error {
-	if cost > b.left {
-		b.left = 0
-		return errTooMuchWork
-	}
-	b.left -= cost
-	return nil
-}
-
 func (d *Device) newStream(r *ring, packets dwords) *stream {
-	const margin = 1 << 30
-	limit := 2*uint64(len(d.memory.vram.Bytes())) + margin
-	return &stream{Device: d, ring: r, view: r.view, rest: packets, budget: &budget{limit}}
+	return &stream{Device: d, ring: r, view: r.view, rest: packets, budget: d.newBudget()}
 }
 
 // run serves all packets. One that fails is logged, and the next still runs, so
@@ -89,11 +65,17 @@ func (s *stream) run() error {
 		}
 		packet := s.rest[:size]
 		s.rest = s.rest[size:]
+		if err == nil && r.name == padding.name {
+			continue
+		}
+		if err := s.budget.spend(costOfPacket); err != nil {
+			return err
+		}
 		if err == nil {
 			err = s.runPacket(r, packet)
 		}
-		if errors.Is(err, errTooMuchWork) {
-			return err
+		if s.budget.err != nil {
+			return s.budget.err
 		}
 		if err != nil {
 			s.log.failed("the kernel's "+l.name+" packet "+r.name, err)
@@ -104,12 +86,6 @@ func (s *stream) run() error {
 
 func (s *stream) runPacket(r rule, packet dwords) error {
 	const maxTraced = 64
-	if r.name == "" {
-		return nil
-	}
-	if err := s.budget.spend(costOfPacket); err != nil {
-		return err
-	}
 	if s.log.traces(tracePackets) {
 		s.log.trace(tracePackets, "%s %s %x", s.ring.language.name, r.name, packet[:min(len(packet), maxTraced)])
 	}
