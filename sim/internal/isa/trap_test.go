@@ -52,7 +52,9 @@ func trapHandler(t testing.TB, target string) []byte {
 
 func (b *bench) installHandler(t testing.TB) (interrupts *[]uint32) {
 	interrupts = new([]uint32)
-	b.TBA, b.DoorbellID = share(b.mem, trapHandler(t, b.Target)), 0x2a5
+	memory := make([]byte, 2*pageSize) // the handler records the wave's place in the second
+	copy(memory, trapHandler(t, b.Target))
+	b.TBA, b.DoorbellID = share(b.mem, memory), 0x2a5
 	b.Interrupt = func(m0 uint32, _ HaltError) { *interrupts = append(*interrupts, m0) }
 	return interrupts
 }
