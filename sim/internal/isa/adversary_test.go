@@ -13,11 +13,10 @@ import (
 // and each wave runs as far ahead of the others as the barriers let it. So a
 // wrong result shows that a missing wait or barrier matters.
 type adversary struct {
-	backward bool            // the last wave goes first
-	visited  map[uint64]bool // the instructions that it has run, if set
+	backward bool                        // the last wave goes first
+	code     map[uint64]*lateInstruction // all that it has run, in this dispatch or an earlier one
 
 	core *core
-	code map[uint64]*lateInstruction
 	left int // instructions, before the dispatch counts as hung
 }
 
@@ -45,7 +44,7 @@ func (a *adversary) run(d *Dispatch) (err error) {
 	if err != nil {
 		return err
 	}
-	a.core, a.code, a.left = newCore(l), map[uint64]*lateInstruction{}, 50_000_000
+	a.core, a.left = newCore(l), 50_000_000
 	defer a.core.retire()
 	defer func() {
 		switch r := recover().(type) {
@@ -105,9 +104,6 @@ func (a *adversary) instructionAt(pc uint64) *lateInstruction {
 		late.results = c.usageOf(in).results
 	}
 	a.code[pc] = late
-	if a.visited != nil {
-		a.visited[pc] = true
-	}
 	return late
 }
 

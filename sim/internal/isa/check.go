@@ -11,7 +11,7 @@ import (
 //
 //	check_operands.go  which registers an instruction uses
 //	check_wait.go      missing-wait
-//	check_race.go      lds-race
+//	check_race.go      lds-race, with check_barrier.go
 //	taint*.go          uninitialized
 
 // A register is a scalar or a vector register, in one numbering.

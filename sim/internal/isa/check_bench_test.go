@@ -69,10 +69,7 @@ func compareWithPlain(b *testing.B, reset func(), rigs ...*rig) {
 // BenchmarkSanitizer gives the cost of the checks for a kernel that lives in LDS,
 // for one that only streams memory, and for the corpus.
 func BenchmarkSanitizer(b *testing.B) {
-	suites, err := corpus.Sample(corpusDir)
-	if err != nil {
-		b.Fatal(err)
-	}
+	suites := sampleAt(b, "O3")
 	for _, target := range []string{"gfx90a", "gfx1100"} {
 		b.Run(target+"/product", func(b *testing.B) {
 			const n = 64

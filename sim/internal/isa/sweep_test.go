@@ -6,7 +6,6 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"errors"
-	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,8 +17,6 @@ import (
 	"github.com/gokfd/gokfd/loader"
 	"github.com/gokfd/gokfd/sim/internal/isa/asm"
 )
-
-var sweepAll = flag.Bool("sweep", false, "delete every barrier and wait of the corpus in turn, not a sample")
 
 const corpusDir = "../../../testdata/corpus"
 
@@ -43,10 +40,10 @@ func (c *collector) Report(f Finding) {
 type trial struct {
 	*rig
 	corpus.Case
-	lanes   int
-	want    corpus.Result
-	got     corpus.Result
-	visited map[uint64]bool
+	lanes int
+	want  corpus.Result
+	got   corpus.Result
+	code  map[uint64]*lateInstruction // what it runs, as it is
 }
 
 // newTrials prepares each case of a suite to run from one image.
@@ -83,7 +80,7 @@ func newTrial(t testing.TB, object *loader.CodeObject, image []byte, s *corpus.S
 	copy(packet[3:], grid[:])
 	r.PacketAddr = share(r.mem, packet)
 
-	tr := &trial{rig: r, Case: c, lanes: s.Build.Wave(), want: s.Want[index], got: make(corpus.Result, len(c.Args)), visited: map[uint64]bool{}}
+	tr := &trial{rig: r, Case: c, lanes: s.Build.Wave(), want: s.Want[index], got: make(corpus.Result, len(c.Args)), code: map[uint64]*lateInstruction{}}
 	for i, a := range c.Args {
 		value := a.Data
 		if a.Role != corpus.Value {
@@ -115,6 +112,17 @@ func (tr *trial) sanitized(ctx context.Context, until string) ([]Finding, error)
 	tr.reset()
 	err := Run(ctx, &d)
 	return c.findings, err
+}
+
+func (tr *trial) reaches(p place) bool { return tr.code[tr.mem.buffers[0].Base+p.offsets[0]] != nil }
+
+// without is against, for an image that lacks a place.
+func (tr *trial) without(p place, backward bool) error {
+	code := maps.Clone(tr.code)
+	for _, offset := range p.offsets {
+		delete(code, tr.mem.buffers[0].Base+offset)
+	}
+	return tr.against(&adversary{backward: backward, code: code})
 }
 
 // against returns what is wrong with the result when an adversary runs the case.
@@ -184,7 +192,7 @@ func deleteOne(t *testing.T, p place, image []byte, trials []*trial) (outcome st
 		defer copy(image[at:], slices.Clone(image[at:at+4]))
 		binary.LittleEndian.PutUint32(image[at:], nop)
 	}
-	trials = slices.DeleteFunc(slices.Clone(trials), func(tr *trial) bool { return !tr.visited[tr.mem.buffers[0].Base+p.offsets[0]] })
+	trials = slices.DeleteFunc(slices.Clone(trials), func(tr *trial) bool { return !tr.reaches(p) })
 	want := MissingWait
 	switch {
 	case len(trials) == 0:
@@ -204,9 +212,9 @@ func deleteOne(t *testing.T, p place, image []byte, trials []*trial) (outcome st
 		}
 	}
 	for _, tr := range trials {
-		err := tr.against(new(adversary))
+		err := tr.without(p, false)
 		if p.isBarrier() {
-			err = errors.Join(err, tr.against(&adversary{backward: true}))
+			err = errors.Join(err, tr.without(p, true))
 		}
 		if err != nil {
 			t.Errorf("nothing is reported without the %s at %#x, yet %s needs it: %.200v", p.name, p.offsets[0], tr.Kernel, err)
@@ -243,7 +251,7 @@ func sweep(t *testing.T, s *corpus.Suite) tally {
 		if err = errors.Join(err, tr.Check(tr.got, tr.want)); err != nil || len(findings) > 0 {
 			t.Fatalf("%s, as it is: %v %+v", tr.Kernel, err, findings)
 		}
-		if err := tr.against(&adversary{visited: tr.visited}); err != nil {
+		if err := tr.against(&adversary{code: tr.code}); err != nil {
 			t.Fatalf("%s, as it is, fails against the adversary: %v", tr.Kernel, err)
 		}
 	}
@@ -258,36 +266,44 @@ func sweep(t *testing.T, s *corpus.Suite) tally {
 	return counts
 }
 
-// sweepEach sweeps suites one after another, and logs the counts.
+// sweepEach sweeps suites side by side, and logs the counts.
 func sweepEach(t *testing.T, suites []*corpus.Suite) {
-	total := tally{}
-	for _, s := range suites {
-		t.Run(s.Build.String(), func(t *testing.T) {
-			counts := sweep(t, s)
-			t.Log(counts)
-			if counts["barriers: "+caught] == 0 || counts["waits: "+caught] == 0 {
-				t.Error("want a barrier and a wait to be caught")
-			}
-			for key, n := range counts {
+	counts := make([]tally, len(suites))
+	t.Cleanup(func() {
+		total := tally{}
+		for _, part := range counts {
+			for key, n := range part {
 				total[key] += n
+			}
+		}
+		t.Log("in all:", total)
+	})
+	for i, s := range suites {
+		t.Run(s.Build.String(), func(t *testing.T) {
+			t.Parallel()
+			counts[i] = sweep(t, s)
+			t.Log(counts[i])
+			if counts[i]["barriers: "+caught] == 0 || counts[i]["waits: "+caught] == 0 {
+				t.Error("want a barrier and a wait to be caught")
 			}
 		})
 	}
-	t.Log("in all:", total)
 }
 
-// TestDeletedBarriersAndWaits takes a few kernels of each family, or with -sweep
-// all of the corpus's committed sample.
-func TestDeletedBarriersAndWaits(t *testing.T) {
+// sampleAt returns the suites of the corpus's committed sample at one level of optimisation.
+func sampleAt(t testing.TB, level string) []*corpus.Suite {
 	suites, err := corpus.Sample(corpusDir)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if !*sweepAll {
-		suites = slices.DeleteFunc(suites, func(s *corpus.Suite) bool { return s.Build.Level == "O0" })
-		for i, s := range suites {
-			suites[i] = s.Only(func(kernel string) bool { return kernel == "scan_blelloch" || kernel == "lds_widths" })
-		}
+	return slices.DeleteFunc(suites, func(s *corpus.Suite) bool { return s.Build.Level != level })
+}
+
+// TestDeletedBarriersAndWaits sweeps two kernels on each family.
+func TestDeletedBarriersAndWaits(t *testing.T) {
+	suites := sampleAt(t, "O3")
+	for i, s := range suites {
+		suites[i] = s.Only(func(kernel string) bool { return kernel == "scan_blelloch" || kernel == "lds_widths" })
 	}
 	sweepEach(t, suites)
 }

@@ -146,24 +146,6 @@ func (w *wave) reportTaint(what string, from origin, lane int) {
 	s.held = append(s.held, heldFinding{f, from.addr})
 }
 
-// A heldFinding is the use of a byte of LDS that nothing had written. It waits
-// until the other waves have had their turn: if one of them then writes the byte,
-// the mistake is a race.
-type heldFinding struct {
-	Finding
-	offset uint64
-}
-
-// releaseFindings ends a workgroup's time slice.
-func (c *core) releaseFindings(g *groupChecks) {
-	for _, f := range g.lds.held {
-		if len(g.races.contested) == 0 || g.lds.known[f.offset] == 0 {
-			c.deliver(f.Finding)
-		}
-	}
-	g.lds.held = g.lds.held[:0]
-}
-
 // checkBranch reports an instruction that a taint would steer.
 func (w *wave) checkBranch(u *usage) {
 	from, _, found := w.firstTainted(u.sources, w.allLanes)
@@ -195,7 +177,8 @@ func (w *wave) checkExec() {
 func (w *wave) checkIndex() {
 	u := usage{sources: []register{asm.M0}, all: []register{asm.M0}}
 	w.checkLoaded(&u, 0)
-	if from, _, found := w.firstTainted(u.sources, 1); found {
+	from, _, found := w.firstTainted(u.sources, 1)
+	if found {
 		w.reportTaint("the index of a register", from, NoLane)
 	}
 }
