@@ -80,14 +80,6 @@ func (h *Queue) Resume(d QueueDescriptor) {
 	m.wake()
 }
 
-// HasWaves reports whether a kernel of the queue has begun and not ended.
-func (h *Queue) HasWaves() bool {
-	m := h.q.vm.p.m
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return h.q.kernel != nil && !h.q.kernel.ended
-}
-
 // Ring writes the queue's doorbell.
 func (h *Queue) Ring(value uint64) {
 	atomic.StoreUint64(h.q.doorbell(), value)

@@ -114,16 +114,20 @@ func (d *Device) Close() { d.engines.Close() }
 // Reset returns to the state at power-on, as when the guest reboots. Most of
 // VRAM and the place of the BARs are kept.
 func (d *Device) Reset() {
+	d.resetFunction()
+	vram := d.memory.vram.Bytes()
+	copy(vram, d.chip.VBIOS())
+	copy(vram[len(vram)-chip.DiscoveryFromEnd:], d.chip.Discovery())
+}
+
+// resetFunction is the reset that a running driver can ask of PCI. It keeps all of VRAM.
+func (d *Device) resetFunction() {
 	for _, q := range d.queues {
 		d.destroyQueue(q)
 	}
 	d.rings = make(map[uint32]*ring)
 	d.interrupts.reset()
 	d.resetRegisters()
-
-	vram := d.memory.vram.Bytes()
-	copy(vram, d.chip.VBIOS())
-	copy(vram[len(vram)-chip.DiscoveryFromEnd:], d.chip.Discovery())
 }
 
 // RegionSize returns the bytes of a BAR or of configuration space, or 0.
@@ -196,9 +200,13 @@ func (d *Device) takesAccess(region string, offset uint64, p []byte) bool {
 
 // writeConfig keeps the three control words, and follows BAR 0.
 func (d *Device) writeConfig(offset uint64, p []byte) {
+	const resetByte, resetBit = chip.ConfigDeviceControl + 1, 0x80
 	controls := []uint64{chip.ConfigCommand, chip.ConfigDeviceControl, chip.ConfigDeviceControl2}
 	for i, value := range p {
 		switch at := offset + uint64(i); {
+		case at == resetByte && value&resetBit != 0:
+			d.log.trace(0, "the driver resets the GPU through PCI")
+			d.resetFunction()
 		case slices.Contains(controls, at&^1):
 			d.config[at] = value
 		case at > chip.ConfigBAR0 && at < chip.ConfigBAR0+8: // its first byte has only its type

@@ -184,8 +184,9 @@ func TestFlushReachesEveryProcess(t *testing.T) {
 
 func TestWhatStopsWaves(t *testing.T) {
 	for name, stop := range map[string]func(*kernel){
-		"halt":  func(k *kernel) { k.write(k.chip.Halt, 1<<30) },
-		"reset": func(k *kernel) { k.device.Reset() },
+		"halt":      func(k *kernel) { k.write(k.chip.Halt, 1<<30) },
+		"PCI reset": func(k *kernel) { k.device.WriteRegion(configSpace, 0x6c, []byte{0, 0x80}) },
+		"reset":     func(k *kernel) { k.device.Reset() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			onEachChip(t, func(t *testing.T, k *kernel) {

@@ -34,7 +34,7 @@ func (c *Chip) Config() []byte {
 		0x34:          configExpress,          // the first capability
 
 		configExpress:        2<<16 | configMSI<<8 | 0x10, // an endpoint, version 2
-		configExpress + 0x04: 0x8fa1,                      // DEVCAP
+		configExpress + 0x04: 1<<28 | 0x8fa1,              // DEVCAP, with a reset of the function
 		configExpress + 0x0c: 16<<4 | 4,                   // LNKCAP: 16 lanes at 16 GT/s
 		configExpress + 0x10: 0x1104 << 16,                // LNKSTA: the same
 		configExpress + 0x24: 0x180,                       // DEVCAP2: completes atomics

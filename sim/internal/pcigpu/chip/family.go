@@ -93,7 +93,7 @@ const (
 	InterruptRing = osssys + 0x80
 )
 
-// Where the blocks of registers start.
+// Where the blocks of registers start, and two that the driver looks at first.
 const (
 	osssys   = 0x10a0
 	gfx9GC   = 0x2000
@@ -104,6 +104,7 @@ const (
 	mmhub    = 0x1a000
 
 	biosScratch = 0x38
+	bootStatus  = mp + 0x61 // MP0_SMN_C2PMSG_33, whose top bit says that the boot firmware is done
 )
 
 // posted, in the seventh scratch register, says that the video BIOS has run. The
@@ -124,6 +125,7 @@ var gfx9 = &Family{
 		PowerOn: map[uint32]uint32{
 			7:               posted,
 			biosScratch + 7: posted,
+			bootStatus:      1 << 31,
 			gfx9GC + 0x26f:  1 << (16 + 13), // CC_GC_SHADER_ARRAY_CONFIG: each array's last CU is off
 		},
 		Indirect:     []IndexData{{0xe, 0xf}},
@@ -162,7 +164,7 @@ var gfx11 = &Family{
 		PowerOn: map[uint32]uint32{
 			7:                 posted,
 			biosScratch + 7:   posted,
-			mp + 0x61:         1 << 31, // MP0_SMN_C2PMSG_33: the discovery table is ready
+			bootStatus:        1 << 31,
 			gcSecond + 0x4e82: 1 << 31, // RLC_RLCS_BOOTLOAD_STATUS of GC 11.0.0: complete
 			gcSecond + 0x4e7e: 1 << 31, // and of GC 11.0.1
 			gfx11GC + 0x13de:  0x545,   // GB_ADDR_CONFIG
