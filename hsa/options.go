@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gokfd/gokfd/hsa/internal/work"
+	"github.com/gokfd/gokfd/hsa/signal"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
 )
@@ -46,6 +47,11 @@ func WithSDMA(on bool) Option { return func(c *config) { c.NoSDMA = !on } }
 // kernel is not progress, so set it above the longest kernel. The default is 30 s.
 func WithStallTimeout(d time.Duration) Option { return func(c *config) { c.StallTimeout = d } }
 
+// WithSpin sets how long a wait spins before it sleeps. The default is 100 µs, and 0
+// sleeps at once. HIP spins without limit, as math.MaxInt64 does, which takes a core
+// and saves a wake-up. Waits spin on half of GOMAXPROCS at most, and any others sleep.
+func WithSpin(d time.Duration) Option { return func(c *config) { c.Spin = d } }
+
 // WithStackSize sets the bytes of stack for each work-item of a kernel that
 // recurses or calls through pointers. A GPU does not notice an overflow. The
 // default is HIP's, 1024.
@@ -75,6 +81,13 @@ func configure(options []Option) (config, error) {
 	c := config{Config: work.Config{StallTimeout: 30 * time.Second, StackSize: 1024, Stdout: os.Stdout, Stderr: os.Stderr}}
 	c.Guard = os.Getenv("GOKFD_GUARD") == "1"
 	c.NoSDMA = os.Getenv("HSA_ENABLE_SDMA") == "0"
+	c.Spin = signal.DefaultSpin
+	switch os.Getenv("HIP_FORCE_DEV_KERNARG") {
+	case "0":
+		c.Args = work.ArgsOnHost
+	case "1":
+		c.Args = work.ArgsInVRAM
+	}
 	for _, o := range options {
 		if o != nil {
 			o(&c)
@@ -85,6 +98,9 @@ func configure(options []Option) (config, error) {
 	}
 	if c.StallTimeout <= 0 {
 		return c, invalid("a stall timeout of %v: it must be positive", c.StallTimeout)
+	}
+	if c.Spin < 0 {
+		return c, invalid("a spin of %v: it cannot be negative", c.Spin)
 	}
 	if c.StackSize <= 0 || c.StackSize > 1<<30 {
 		return c, invalid("a stack of %d bytes: it must be positive, and 1 GiB at most", c.StackSize)

@@ -24,7 +24,7 @@ func (g *GPU) Flags(kind MemoryKind) uint32 {
 // Alloc allocates size bytes, rounded up to whole pages, and maps them to the
 // GPU. Device memory starts as garbage.
 func (g *GPU) Alloc(size int, kind MemoryKind) (*Memory, error) {
-	if kind < Device || kind > Scratch {
+	if kind < Device || kind > DeviceMapped {
 		return nil, fmt.Errorf("allocate %v: no such kind of memory", kind)
 	}
 	if err := g.lock(); err != nil {
@@ -35,8 +35,12 @@ func (g *GPU) Alloc(size int, kind MemoryKind) (*Memory, error) {
 }
 
 func (g *GPU) alloc(size int, kind MemoryKind) (*Memory, error) {
+	if kind == DeviceMapped && !g.node.LargeBAR {
+		return nil, fmt.Errorf("allocate %v: %w: %v has a small BAR; turn on resizable BAR in the firmware", kind, errors.ErrUnsupported, g.node)
+	}
 	flags := g.Flags(kind)
-	return g.newMemory(size, kind.String(), func(m *Memory) error { return m.create(g, flags, flags&gtt != 0) })
+	cpuMaps := flags&gtt != 0 || kind == DeviceMapped
+	return g.newMemory(size, kind.String(), func(m *Memory) error { return m.create(g, flags, cpuMaps) })
 }
 
 // AllocFlags is [GPU.Alloc] with any of ioctl's KFD_IOC_ALLOC_MEM_FLAGS, which the

@@ -27,10 +27,17 @@ const (
 	// DeviceFineGrained is VRAM that kernels on several GPUs can share as they run.
 	DeviceFineGrained
 	// Host is pinned system memory (GTT) that the CPU maps and the GPU does not
-	// cache: for rings, signals, kernel arguments and staging.
+	// cache: for rings, signals and staging.
 	Host
 	// Scratch is VRAM for a queue's private segments.
 	Scratch
+	// HostCached is [Host] memory that the GPU caches, as HIP's kernel arguments are on
+	// most GPUs. A kernel sees the CPU's change to a cached line only after an
+	// acquire at system scope.
+	HostCached
+	// DeviceMapped is [Device] memory that the CPU maps too, which takes a large BAR.
+	// Write it with the driver's WriteVRAM.
+	DeviceMapped
 
 	endOfPipe
 	saveArea
@@ -45,6 +52,8 @@ var memoryKinds = [...]struct {
 	DeviceFineGrained: {"fine-grained device memory", vram | executable | public | coherent},
 	Host:              {"pinned host memory", gtt | executable | coherent | uncached},
 	Scratch:           {"scratch memory", vram},
+	HostCached:        {"cached host memory", gtt | executable},
+	DeviceMapped:      {"device memory that the CPU maps", vram | executable | public},
 	endOfPipe:         {"end-of-pipe buffer", vram | executable},
 	saveArea:          {"context-save area", gtt | executable | coherent},
 }

@@ -200,8 +200,19 @@ func TestMemoryMistakes(t *testing.T) {
 			q.useRing(c.buffer(page, hostFlags&^uncached))
 			q.create()
 		}},
-		{name: "arguments that the CPU writes to VRAM", violation: "cpu-vram", policy: true, make: func(c *client) {
+		{name: "arguments that the CPU writes to VRAM", violation: "missing-flush", policy: true, make: func(c *client) {
 			c.aql().run(c.running(nil).u64(40, c.buffer(page, deviceFlags|public).addr))
+		}},
+		{name: "arguments in VRAM that are read back", make: func(c *client) {
+			args := c.buffer(page, deviceFlags|public)
+			c.d.WriteVRAM(args.bytes(), c.host(page).bytes()[:16])
+			c.aql().run(c.running(nil).u64(40, args.addr))
+		}},
+		{name: "arguments in VRAM that change after their read back", violation: "missing-flush", policy: true, make: func(c *client) {
+			args := c.buffer(page, deviceFlags|public)
+			c.d.WriteVRAM(args.bytes(), c.host(page).bytes()[:16])
+			args.bytes()[15] ^= 1
+			c.aql().run(c.running(nil).u64(40, args.addr))
 		}},
 		{name: "USERPTR in the middle of a page", violation: "bad-userptr", make: func(c *client) {
 			_, err := c.allocAt(c.userPages(2*page)+8, page, userptr|writable)

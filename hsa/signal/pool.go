@@ -52,6 +52,7 @@ func NewPool(g *kfd.GPU) *Pool {
 	}
 	p := &Pool{process: g.Process(), gpus: []*kfd.GPU{g}}
 	p.waits.maxSpinners = int32(max(1, runtime.GOMAXPROCS(0)/2))
+	p.SetSpin(DefaultSpin)
 	p.waits.kick = make(chan struct{}, 1)
 	if !p.process.Capabilities().NoEvents {
 		p.event, _ = g.NewEvent() // without one, waits poll

@@ -175,3 +175,21 @@ func TestConditionThatHoldsAsTheContextEnds(t *testing.T) {
 	})
 	simtest.Must(t, err)
 }
+
+func TestSetSpin(t *testing.T) {
+	_, pool := newPool(t, true)
+	var checks atomic.Int64
+	wait := func(spin, timeout time.Duration) error {
+		ctx, cancel := context.WithTimeout(t.Context(), timeout)
+		defer cancel()
+		checks.Store(0)
+		pool.SetSpin(spin)
+		return pool.Wait(ctx, func() (bool, error) { return checks.Add(1) == 200_000, nil })
+	}
+	if err := wait(time.Hour, time.Minute); err != nil {
+		t.Errorf("a wait that spins made only %d checks: %v", checks.Load(), err)
+	}
+	if err := wait(0, time.Millisecond); err == nil || checks.Load() > 30 {
+		t.Errorf("a wait that sleeps at once made %d checks: %v", checks.Load(), err)
+	}
+}

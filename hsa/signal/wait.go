@@ -11,9 +11,11 @@ import (
 	"github.com/gokfd/gokfd/kfd"
 )
 
+// DefaultSpin is how long a wait spins, unless [Pool.SetSpin] says otherwise. It covers
+// a short kernel, for which a sleep would double the wait.
+const DefaultSpin = 100 * time.Microsecond
+
 const (
-	// spinTime covers a short kernel, for which a sleep would double the wait.
-	spinTime = 100 * time.Microsecond
 	// A sleep is a fraction of the time since the last waiter came, within
 	// bounds. With an event, its length is what a lost interrupt costs.
 	sleepFraction      = 8
@@ -37,6 +39,7 @@ type waits struct {
 	stopped     atomic.Bool
 	spinners    atomic.Int32
 	maxSpinners int32
+	spin        atomic.Int64  // a time.Duration
 	kick        chan struct{} // ends a pause
 	sleeping    atomic.Bool   // the sleeper is in the kernel, or about to be
 	woken       atomic.Bool   // Wake was called since the last checks began
@@ -126,10 +129,18 @@ func (w *waits) endPause() {
 	}
 }
 
+// SetSpin sets how long later waits spin before they sleep. They spin on half of
+// GOMAXPROCS at most, and any others sleep at once.
+func (p *Pool) SetSpin(d time.Duration) {
+	if !p.isNil() {
+		p.waits.spin.Store(int64(d))
+	}
+}
+
 func (p *Pool) spin(ctx context.Context, check Condition) (done bool, err error) {
-	const checksPerYield = 32
+	limit := time.Duration(p.waits.spin.Load())
 	done, err = check()
-	if done || err != nil {
+	if done || err != nil || limit <= 0 {
 		return done, err
 	}
 	defer p.waits.spinners.Add(-1)
@@ -137,6 +148,18 @@ func (p *Pool) spin(ctx context.Context, check Condition) (done bool, err error)
 	if spinners > p.waits.maxSpinners {
 		return false, nil
 	}
+	done, err = p.spinFor(ctx, min(limit, DefaultSpin), check)
+	if done || err != nil || limit <= DefaultSpin {
+		return done, err
+	}
+	// Only the sleeper hears of faults, so it must run beside a long spin.
+	stop := p.Watch(func() (bool, error) { return false, nil })
+	defer stop()
+	return p.spinFor(ctx, limit-DefaultSpin, check)
+}
+
+func (p *Pool) spinFor(ctx context.Context, limit time.Duration, check Condition) (done bool, err error) {
+	const checksPerYield = 32
 	var start time.Time
 	for {
 		for range checksPerYield {
@@ -147,7 +170,7 @@ func (p *Pool) spin(ctx context.Context, check Condition) (done bool, err error)
 		}
 		if start.IsZero() {
 			start = time.Now()
-		} else if time.Since(start) > spinTime || ctx.Err() != nil {
+		} else if time.Since(start) > limit || ctx.Err() != nil || p.waits.stopped.Load() {
 			return false, ctx.Err()
 		}
 		runtime.Gosched()
@@ -269,6 +292,6 @@ func (p *Pool) Stop() {
 	p.Wake()
 	ws.sleeper.Wait()
 	for ws.callers.Load() > 0 {
-		time.Sleep(spinTime)
+		time.Sleep(DefaultSpin)
 	}
 }

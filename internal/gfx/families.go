@@ -14,6 +14,11 @@ type Family struct {
 	// LDSUnit, if not 0, replaces 512 as the bytes in which COMPUTE_PGM_RSRC2 counts LDS.
 	LDSUnit int
 
+	// ArgsInVRAM is set when HIP puts kernel arguments in VRAM unless it is told not
+	// to, and ArgsMayBeInVRAM when it can be told to, across PCIe (rocsettings.cpp,
+	// setKernelArgImpl).
+	ArgsInVRAM, ArgsMayBeInVRAM bool
+
 	// UploadEngine and DownloadEngine are the SDMA engines that ROCr uses for
 	// copies from the host and for all others, on a GPU with XGMI engines.
 	UploadEngine, DownloadEngine int
@@ -135,9 +140,9 @@ var (
 
 var (
 	vega  = &Family{Generation: gfx9, DownloadEngine: 1} // with CDNA1
-	cdna2 = &Family{Generation: gfx9, BlitCode: "gfx90a", TrapCode: "gfx90a", DownloadEngine: 1, Engine0OnlyUploads: true, LongCopies: true}
-	cdna3 = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, NoEOP: true}
-	cdna4 = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, LDSUnit: 1280}
+	cdna2 = &Family{Generation: gfx9, BlitCode: "gfx90a", TrapCode: "gfx90a", DownloadEngine: 1, Engine0OnlyUploads: true, LongCopies: true, ArgsMayBeInVRAM: true}
+	cdna3 = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, NoEOP: true, ArgsInVRAM: true}
+	cdna4 = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, LDSUnit: 1280, ArgsInVRAM: true}
 	rdna1 = &Family{Generation: gfx10, DownloadEngine: 1}
 	rdna2 = &Family{Generation: gfx10, BlitCode: generic103, TrapCode: "gfx1030", DownloadEngine: 1, LongCopies: true}
 	rdna3 = &Family{Generation: gfx11, BlitCode: generic11, TrapCode: "gfx1100", DownloadEngine: 1, LongCopies: true}

@@ -38,3 +38,10 @@ func lostDoorbell(writePointer *uint64, index uint64, doorbell *uint64, value ui
 //
 //go:noescape
 func Load64(p *uint64) uint64
+
+// ReadBack returns once earlier stores to VRAM have arrived, as in HIP's
+// submitKernelInternal. It stores their last byte again, between two fences, and
+// loads it: a read cannot pass a write on PCIe.
+//
+//go:noescape
+func ReadBack(last *byte, value byte)

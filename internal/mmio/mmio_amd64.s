@@ -60,3 +60,12 @@ next:
 	DECQ   CX
 	JNZ    next
 	RET
+
+TEXT ·ReadBack(SB), NOSPLIT, $0-9
+	MOVQ last+0(FP), AX
+	MOVB value+8(FP), BX
+	SFENCE
+	MOVB BX, (AX)
+	MFENCE
+	MOVB (AX), BX
+	RET

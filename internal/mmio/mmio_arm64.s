@@ -1,9 +1,10 @@
 #include "textflag.h"
 
-// The barriers are those of Linux's dma_wmb, dma_rmb and wmb.
+// The barriers are those of Linux's dma_wmb, dma_rmb, wmb and mb.
 #define OSHLD $1
 #define OSHST $2
 #define ST    $14
+#define SY    $15
 
 TEXT ·Store32(SB), NOSPLIT, $0-12
 	MOVD  p+0(FP), R0
@@ -68,4 +69,14 @@ next:
 	ADD  $64, R0
 	SUB  $1, R2
 	CBNZ R2, next
+	RET
+
+TEXT ·ReadBack(SB), NOSPLIT, $0-9
+	MOVD  last+0(FP), R0
+	MOVBU value+8(FP), R1
+	DSB   ST
+	MOVB  R1, (R0)
+	DSB   SY
+	MOVBU (R0), R1
+	DSB   SY
 	RET

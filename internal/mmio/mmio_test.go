@@ -22,6 +22,10 @@ func TestStoresAndLoads(t *testing.T) {
 	if CopyPackets(unsafe.Pointer(&to), unsafe.Pointer(&from), 2); to != [3][16]uint32{from[0], from[1]} {
 		t.Errorf("CopyPackets gave %#x", to)
 	}
+	var bytes [3]byte
+	if ReadBack(&bytes[1], 0x81); bytes != [3]byte{0, 0x81, 0} {
+		t.Errorf("ReadBack gave %#x", bytes)
+	}
 	var half [2]uint32
 	var words [3]uint64
 	Store32(&half[0], 0x80000001)
@@ -45,6 +49,7 @@ func TestInstructions(t *testing.T) {
 			"lostDoorbell:",
 			"Load64: MOVQ (AX), AX;",
 			"CopyPackets: MOVL (SI), AX; MOVUPS X0, 4(DI); MOVUPS X1, 16(DI); MOVUPS X2, 32(DI); MOVUPS X3, 48(DI); MOVL AX, (DI);",
+			"ReadBack: SFENCE; MOVB BL, (AX); MFENCE; MOVB (AX), BL;",
 		},
 		"arm64": {
 			"Store32: DMB $2; MOVW R1, (R0);",
@@ -54,6 +59,7 @@ func TestInstructions(t *testing.T) {
 			"lostDoorbell:",
 			"Load64: MOVD (R0), R0; DMB $1;",
 			"CopyPackets: MOVW R4, 4(R0); MOVD R5, 8(R0); STP (R6, R7), 16(R0); STP (R8, R9), 32(R0); STP (R10, R11), 48(R0); DMB $2; MOVW R3, (R0);",
+			"ReadBack: DSB $14; MOVB R1, (R0); DSB $15; MOVBU (R0), R1; DSB $15;",
 		},
 	} {
 		root, err := exec.Command("go", "env", "GOROOT").Output()

@@ -33,3 +33,6 @@ func ring(writePointer *uint64, index uint64, doorbell *uint64, value uint64) bo
 
 // Load64 loads before all later accesses.
 func Load64(p *uint64) uint64 { return atomic.LoadUint64(p) }
+
+// ReadBack stores the last byte of some stores to VRAM again.
+func ReadBack(last *byte, value byte) { *last = value }

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 	"unsafe"
+
+	"github.com/gokfd/gokfd/internal/mmio"
 )
 
 // KFDPath is the name under which every Driver opens the KFD device.
@@ -33,6 +35,10 @@ type Driver interface {
 	Mmap(addr, size uintptr, fd int, offset uint64) error
 	// Munmap releases reserved or mapped addresses.
 	Munmap(addr, size uintptr) error
+	// WriteVRAM is copy, to VRAM that the CPU maps, and returns once the bytes have
+	// arrived. After a plain copy, a packet could overtake them. It takes one read
+	// across the bus, and no system call.
+	WriteVRAM(dst, src []byte)
 
 	// Topology returns the KFD topology tree, whose root holds generation_id.
 	// Without a KFD, opening anything in it fails with [fs.ErrNotExist].
@@ -101,6 +107,14 @@ func (b *Base) Keep(key any, create func() any) any {
 
 // Host implements [Driver]: there is no machine to look at.
 func (*Base) Host() fs.FS { return nil }
+
+// WriteVRAM implements [Driver], as HIP writes kernel arguments.
+func (*Base) WriteVRAM(dst, src []byte) {
+	n := copy(dst, src)
+	if n > 0 {
+		mmio.ReadBack(&dst[n-1], src[n-1])
+	}
+}
 
 func (*Base) sealed() {}
 

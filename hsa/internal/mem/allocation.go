@@ -59,7 +59,7 @@ type View struct {
 // Init starts the life of the block that served a request, and returns its bytes.
 // An empty request has no block.
 func (a *Allocation) Init(g *GPU, r Request, b *Block) View {
-	a.gpu, a.block, a.host = g, b, r.Kind == kfd.Host
+	a.gpu, a.block, a.host = g, b, r.OnHost()
 	if a.host {
 		a.state.Store(Shared)
 	}
@@ -77,7 +77,7 @@ func (v View) Slice(offset, size int) View {
 	return View{Alloc: v.Alloc, Addr: v.Addr + uint64(offset), Size: min(size, v.Size-offset)}
 }
 
-// Bytes returns a view of the runtime's own host memory.
+// Bytes returns a view of the runtime's own memory that the CPU maps.
 func (v View) Bytes() []byte { return rawmem.Slice[byte](uintptr(v.Addr), v.Size) }
 
 // GPU returns the GPU through which the memory was allocated.

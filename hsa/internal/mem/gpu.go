@@ -14,7 +14,7 @@ import (
 type GPU struct {
 	system *System
 	kfd    *kfd.GPU
-	pools  [kfd.Host + 1]pool // by kfd.MemoryKind
+	pools  [kfd.DeviceMapped + 1]pool // by kfd.MemoryKind
 	links  func() []topology.Link
 
 	mu      sync.Mutex // guards mallocs
@@ -61,6 +61,9 @@ type Request struct {
 	Role Role
 }
 
+// OnHost reports whether the memory is the host's.
+func (r Request) OnHost() bool { return r.Kind == kfd.Host || r.Kind == kfd.HostCached }
+
 // needsOwnPages reports whether the block must share its pages with nothing.
 func (g *GPU) needsOwnPages(r Request) bool {
 	return r.Role == Code || r.Role == Buffer && (g.system.guard || g.system.notes != nil)
@@ -86,7 +89,7 @@ func (g *GPU) Get(w Waiter, r Request) (*Block, error) {
 		}
 		return err
 	}
-	err := g.system.Retry(w, Place{GPU: g, Host: r.Kind == kfd.Host}, get, func() { block.Put() })
+	err := g.system.Retry(w, Place{GPU: g, Host: r.OnHost()}, get, func() { block.Put() })
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +156,10 @@ func (g *GPU) Available() (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return free + g.pools[kfd.Device].idleBytes() + g.pools[kfd.DeviceFineGrained].idleBytes(), nil
+	for _, kind := range []kfd.MemoryKind{kfd.Device, kfd.DeviceFineGrained, kfd.DeviceMapped} {
+		free += g.pools[kind].idleBytes()
+	}
+	return free, nil
 }
 
 // Trim gives all that the GPU keeps for reuse back to the driver.

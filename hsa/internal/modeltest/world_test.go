@@ -98,7 +98,7 @@ func (w *world) options() []hsa.Option {
 	guard, sdma := w.has(guardPages), !w.sdmaOff
 	options := []hsa.Option{hsa.WithDriver(w.driver), hsa.WithOutput(&w.output, nil), hsa.WithStackSize(512)}
 	if w.overrides {
-		options = append(options, hsa.WithGuard(guard), hsa.WithSDMA(sdma))
+		options = append(options, hsa.WithGuard(guard), hsa.WithSDMA(sdma), hsa.WithSpin(time.Duration(w.gpus()-1)*200*time.Microsecond))
 		guard, sdma = !guard, !sdma
 	}
 	w.t.Setenv("GOKFD_GUARD", digit(guard))

@@ -113,6 +113,7 @@ func (d *Device) prepare() error {
 	}
 	if s.signals == nil {
 		s.signals = signal.NewPool(d.gpu)
+		s.signals.SetSpin(s.config.Spin)
 	}
 	if err := s.signals.Share(d.gpu); err != nil {
 		return err

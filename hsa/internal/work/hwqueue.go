@@ -46,6 +46,8 @@ type hwQueue struct {
 
 	mu   sync.Mutex // guards ring, and the state of the ring and of the queue's streams
 	ring *ring      // nil while there is none
+
+	_ [128]byte // queues lie side by side, and each launch writes mu
 }
 
 // equip gives the queue a ring that covers a need, within the waiter's patience.
@@ -121,11 +123,11 @@ func (q *hwQueue) start() error {
 
 func (q *hwQueue) newRing() (*ring, error) {
 	d, s := q.dev, q.dev.system
-	args, err := d.memory.Raw(argRingSize, kfd.Host)
+	args, err := d.newArgMemory()
 	if err != nil {
 		return nil, err
 	}
-	r := &ring{queue: q, argMemory: args, args: args.Bytes(), argAddr: args.Addr(), hidden: d.hiddenArgs()}
+	r := &ring{queue: q, args: args, hidden: d.hiddenArgs()}
 	r.aql, err = queue.NewAQL(s.lifetime(), d.gpu, s.signals, queue.Config{
 		Packets:      ringPackets,
 		Priority:     q.priority,
@@ -133,7 +135,7 @@ func (q *hwQueue) newRing() (*ring, error) {
 		AllocScratch: r.allocScratch,
 	})
 	if err != nil {
-		return nil, errors.Join(closedIfCancelled(err), args.Free())
+		return nil, errors.Join(closedIfCancelled(err), args.memory.Free())
 	}
 	r.dev, r.hardware = d, r.aql
 	r.hidden.Queue = r.aql.Addr()
@@ -254,7 +256,7 @@ func (r *ring) destroy() error {
 		s.Free()
 	}
 	if r.hostcalls != nil {
-		return errors.Join(err, r.argMemory.Free(), r.hostcalls.Close())
+		return errors.Join(err, r.args.memory.Free(), r.hostcalls.Close())
 	}
-	return errors.Join(err, r.argMemory.Free())
+	return errors.Join(err, r.args.memory.Free())
 }

@@ -34,15 +34,15 @@ func (s *Stream) TryLaunch(k *Kernel, g kernarg.Grid, args *kernarg.Values) (lau
 		return false
 	}
 	offset := r.argHead % argRingSize
-	block := unsafe.Pointer(&r.args[offset])
+	block := unsafe.Pointer(&r.args.bytes[offset])
 	k.Args.WriteGrid(block, g)
-	k.writePacket(r.aql.Slot().AsDispatch(), g, r.argAddr+offset)
+	k.writePacket(r.aql.Slot().AsDispatch(), g, r.args.addr+offset)
 	shared, ok := k.Args.WriteQuickly(block, s.dev.memory, args)
 	if !ok {
 		q.mu.Unlock()
 		return false
 	}
-	r.argHead += k.Args.Size
+	r.takeArgs(r.argHead, &k.Args)
 	r.aql.Publish(s.header(r, k.header, shared), kernarg.Dimensions)
 	r.rung = r.aql.Next()
 	r.aql.Ring()
@@ -141,10 +141,11 @@ func (s *Stream) dispatch(r *ring, k *Kernel, g *kernarg.Range, start uint64, sh
 		r.hidden.Heap = heap.Addr
 	}
 	offset := start % argRingSize
-	k.Args.WriteHidden(r.args[offset:][:k.Args.Size], g, &r.hidden)
-	r.argHead = start + k.Args.Size
+	k.Args.WriteHidden(r.args.bytes[offset:][:k.Args.Size], g, &r.hidden)
+	r.takeArgs(start, &k.Args)
+	shared = shared || offset == 0 // the GPU may have cached the arguments of the last lap
 	packet := r.aql.Slot().AsDispatch()
-	k.writePacket(packet, g.WithLocals(), r.argAddr+offset)
+	k.writePacket(packet, g.WithLocals(), r.args.addr+offset)
 	if s.dev.system.timeline == nil {
 		r.aql.Publish(s.header(r, k.header, shared), kernarg.Dimensions)
 		return

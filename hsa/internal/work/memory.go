@@ -216,10 +216,14 @@ func (d *Device) Clear(limit Limit, v mem.View, stage string) error {
 
 // AllocWithin is [Device.Alloc] for a call that needs memory only in passing.
 func (d *Device) AllocWithin(limit Limit, r mem.Request) (mem.View, error) {
+	return d.allocFor(waiter{system: d.system, limit: limit}, r)
+}
+
+func (d *Device) allocFor(w waiter, r mem.Request) (mem.View, error) {
 	a := new(mem.Allocation)
 	block, ok := d.cached(r)
 	if !ok {
-		return d.allocate(waiter{system: d.system, limit: limit}, a, r)
+		return d.allocate(w, a, r)
 	}
 	return a.Init(d.memory, r, block), nil
 }
@@ -247,7 +251,7 @@ func (d *Device) allocate(w waiter, a *mem.Allocation, r mem.Request) (mem.View,
 // no pending free is worth a wait.
 func (d *Device) neverFits(r mem.Request) bool {
 	const surelyFits = 1 << 30 // which spares most calls a look at the topology
-	if r.Kind != kfd.Host {
+	if !r.OnHost() {
 		return uint64(r.Size) > d.gpu.Info().VRAM
 	}
 	if r.Size <= surelyFits {

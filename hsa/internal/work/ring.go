@@ -7,7 +7,6 @@ import (
 	"github.com/gokfd/gokfd/hsa/internal/kernarg"
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/hsa/signal"
-	"github.com/gokfd/gokfd/kfd"
 	"github.com/gokfd/gokfd/loader"
 )
 
@@ -42,11 +41,9 @@ type room struct {
 // A ring is an AQL queue with its ring of kernel arguments.
 type ring struct {
 	engine
-	queue     *hwQueue
-	aql       *queue.AQL
-	argMemory *kfd.Memory
-	args      []byte
-	argAddr   uint64
+	queue *hwQueue
+	aql   *queue.AQL
+	args  argMemory
 
 	retirements  atomic.Uint64
 	scratchBytes atomic.Uint64
@@ -56,7 +53,7 @@ type ring struct {
 	argHead  uint64
 	fenced   position // where the last fence stands
 	reusable position // all before it has finished
-	// Below quick, both rings have room, neither wraps and no checkpoint is due.
+	// Below quick, both rings have room, no lap of the arguments begins and no checkpoint is due.
 	quick position
 
 	equipment equipment
@@ -124,18 +121,26 @@ func (r *ring) setQuickLimits() {
 	if !hasRoom || len(r.signals) == 0 { // a free may need to mark what is launched
 		r.quick.packet = next
 	}
-	lapEnd := r.argHead - r.argHead%argRingSize + argRingSize
+	lapEnd := roundUp(r.argHead, argRingSize)
 	r.quick.arg = min(r.fenced.arg+checkpointArgs, r.reusable.arg+argRingSize-argSlack, lapEnd)
 }
 
 // nextArgs returns the place of a kernel's arguments in the ring. It stays free
-// until argHead is moved past it.
+// until takeArgs.
 func (r *ring) nextArgs(l *kernarg.Layout) (start uint64, block []byte) {
 	start = (r.argHead + l.Align - 1) &^ (l.Align - 1)
 	if start%argRingSize+l.Size > argRingSize {
 		start += argRingSize - start%argRingSize
 	}
-	return start, r.args[start%argRingSize:][:l.Size]
+	return start, r.args.bytes[start%argRingSize:][:l.Size]
+}
+
+// takeArgs follows the writing of a kernel's arguments, and comes before its packet.
+func (r *ring) takeArgs(start uint64, l *kernarg.Layout) {
+	r.argHead = start + l.Size
+	if r.args.send != nil {
+		r.args.sendBlock(start, l.Used)
+	}
 }
 
 func (r *ring) retire() {

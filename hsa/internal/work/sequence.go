@@ -194,17 +194,24 @@ func (q *Sequence) freeze() error {
 	for _, st := range q.steps {
 		size += st.kernel.Args.Room()
 	}
-	args, err := q.dev.AllocWithin(InPassing, mem.Request{Size: int(size), Kind: kfd.Host, Role: mem.Staging})
+	f := &frozenSequence{packets: make([]aql.Packet, len(q.steps))}
+	encode := func(bytes []byte, addr uint64) { q.encode(f, bytes, addr) }
+	args, err := q.dev.placeFrozenArgs(int(size), encode)
 	if err != nil {
 		return err
 	}
-	f := &frozenSequence{args: args, packets: make([]aql.Packet, len(q.steps))}
+	f.args, q.frozen = args, f
+	return nil
+}
+
+// encode writes each step's packet, and its arguments for memory at an address.
+func (q *Sequence) encode(f *frozenSequence, bytes []byte, base uint64) {
 	hidden := q.dev.hiddenArgs()
-	addr := args.Addr
+	addr := base
 	for i, st := range q.steps {
 		k, packet := st.kernel, &f.packets[i]
 		addr = roundUp(addr, k.Args.Align)
-		block := args.Bytes()[addr-args.Addr:][:k.Args.Size]
+		block := bytes[addr-base:][:k.Args.Size]
 		copy(block, st.args)
 		k.Args.WriteHidden(block, &st.grid, &hidden)
 		k.writePacket(packet.AsDispatch(), st.grid.WithLocals(), addr)
@@ -214,6 +221,4 @@ func (q *Sequence) freeze() error {
 		}
 		addr += k.Args.Size
 	}
-	q.frozen = f
-	return nil
 }

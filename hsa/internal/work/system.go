@@ -37,7 +37,9 @@ const (
 // A Config holds the options of a [System].
 type Config struct {
 	StallTimeout   time.Duration
-	StackSize      int // bytes for each work-item of a kernel with a dynamic stack
+	StackSize      int           // bytes for each work-item of a kernel with a dynamic stack
+	Spin           time.Duration // of a wait, before it sleeps
+	Args           ArgChoice
 	Guard          bool
 	NoSDMA         bool
 	Stdout, Stderr io.Writer // nil discards

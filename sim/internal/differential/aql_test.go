@@ -87,7 +87,7 @@ func (w *witness) dispatch(q *queueState, packet []byte, afterLaunch bool) strin
 	args := w.read(gpu, kernargs, layout(k.args).size())
 	w.fields(prefix+" argument", k.args, args)
 	w.role("kernel arguments", kernargs)
-	w.state("kernel arguments are aligned to 64", kernargs%64 == 0)
+	w.state("kernel arguments are aligned to 128", kernargs%128 == 0)
 	for _, a := range k.args {
 		if a.address {
 			w.used(le.Uint64(args[a.offset:]))

@@ -62,6 +62,8 @@ type buffer struct {
 	filled    map[uint64]bool
 	known     *pages // its shadow, if it is VRAM and the machine sanitizes
 	cpuMapped bool
+	// arrived has, by chunk, the bytes of VRAM that the CPU has written and read back.
+	arrived   map[uint64][]byte
 	untracked bool // it is one page of a Space, and no cache holds it
 
 	tenant    *tenant           // nil unless the runtime has said which part is in use

@@ -45,6 +45,7 @@ const (
 	missingBarrier = "missing-barrier"
 	missingAcquire = "missing-acquire"
 	missingRelease = "missing-release"
+	missingFlush   = "missing-flush"
 	staleCode      = "stale-code"
 
 	silentFault = "silent-fault"
