@@ -25,7 +25,7 @@ func buildBase(dir, checkout string) error {
 
 // reportAgainstBase prints each of gokfd's figures beside that of another checkout.
 func reportAgainstBase(w io.Writer, o options) error {
-	fmt.Fprintf(w, "This checkout against %s, on one device. Medians of %d processes, with the least and the greatest.\n\n", o.base, o.rounds)
+	fmt.Fprintf(w, "This checkout against %s, on one device. Medians of %d processes, with the least and the greatest.\nA ratio is the median of the rounds' ratios.\n\n", o.base, o.rounds)
 	fmt.Fprint(w, "| Measure | This | Base | | Target |\n|---|---|---|---|---|\n")
 	t := table{w: w}
 	noWorse := target{1, 1.1, "≤ 1.1× the base"}

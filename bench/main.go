@@ -44,7 +44,7 @@ func run() int {
 	var o options
 	c.IntVar(&o.rounds, "rounds", 9, "processes for each side of a measure, run in turn")
 	c.IntVar(&o.batches, "batches", 101, "timed batches in each process")
-	c.StringVar(&o.only, "only", "", "run one `MEASURE`: launch, replay, wait, first, small, large, load or upload")
+	c.StringVar(&o.only, "only", "", "run one `MEASURE`: launch, bindings, streams, replay, wait, first, small, large, load or upload")
 	c.StringVar(&o.dir, "built", "", "measure the programs in `DIR` on the device at hand (used under kfdsim)")
 	c.StringVar(&o.base, "base", "", "compare with the checkout of gokfd in `DIR`, and not with ROCm")
 	null := c.Bool("null", false, "use the null device even if there is a GPU")

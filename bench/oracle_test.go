@@ -37,12 +37,13 @@ func TestOracleCounts(t *testing.T) {
 		}
 	}
 	for row, most := range map[string]float64{
-		"CPU time per launch ioctls":                   0,
-		"CPU time per launch heap allocations":         0,
-		"CPU time per launch system calls of any kind": 0,
-		"CPU time per kernel of a replayed 100 ioctls": 0,
-		"Allocate and free 4 KiB ioctls":               0,
-		"Allocate and free 64 MiB ioctls":              0,
+		"CPU time per launch ioctls":                                     0,
+		"CPU time per launch heap allocations":                           0,
+		"CPU time per launch system calls of any kind":                   0,
+		"CPU time per launch through kfdgen's bindings heap allocations": 0,
+		"CPU time per kernel of a replayed 100 ioctls":                   0,
+		"Allocate and free 4 KiB ioctls":                                 0,
+		"Allocate and free 64 MiB ioctls":                                0,
 
 		"Process start to first finished kernel ioctls":                               50,
 		"Process start to first finished kernel program and libraries, without glibc": 4,

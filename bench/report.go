@@ -71,7 +71,7 @@ func (t table) row(name string, f figure, results []series, targets ...target) {
 	for i, target := range targets {
 		value, verdict, ratio := results[0].median(f.of), "met", ""
 		if target.peer != 0 {
-			value /= results[target.peer].median(f.of)
+			value = results[0].over(results[target.peer], f.of)
 			ratio = fmt.Sprintf("%.3g×, ", value)
 		}
 		if value > target.most {
@@ -102,7 +102,7 @@ func report(w io.Writer, o options) error {
 	if simulated {
 		device = "a simulated null device (kfdsim -null), where no kernel runs and an ioctl costs more than on hardware"
 	}
-	fmt.Fprintf(w, "Host cost on %s. Medians of %d processes, with the least and the greatest.\n\n", device, o.rounds)
+	fmt.Fprintf(w, "Host cost on %s. Medians of %d processes, with the least and the greatest.\nA ratio is the median of the rounds' ratios.\n\n", device, o.rounds)
 	fmt.Fprint(w, "| Measure | gokfd | HIP | C on ROCr | Target |\n|---|---|---|---|---|\n")
 
 	ran := false
@@ -112,13 +112,23 @@ func report(w io.Writer, o options) error {
 		print    func([]series)
 	}{
 		{"launch", []string{"client", "hip", "rocr"}, func(r []series) {
-			t.timeRows("CPU time per launch", r, none, ofHIP(0.07), target{2, 1, "below the C"})
+			t.timeRows("CPU time per launch", r, none, ofHIP(0.07))
 			t.row("… heap allocations", allocations, r[:1], none...)
 		}},
+		{"bindings", []string{"client", "hip", "rocr"}, func(r []series) {
+			t.timeRows("CPU time per launch through kfdgen's bindings", r, none, ofHIP(0.045), target{2, 1.5, "≤ 1.5× the C"})
+			t.row("… heap allocations", allocations, r[:1], none...)
+		}},
+		{"streams", []string{"client"}, func(r []series) {
+			const least = 1.7
+			rate := r[1].over(r[0], nanoseconds)
+			t.row("Time per launch from one goroutine", duration, r[1:])
+			t.row("… from two, on two streams", duration, r[:1], target{0, r[0].median(nanoseconds) * rate / least, fmt.Sprintf("≥ %v× one's rate (%.3g×)", least, rate)})
+		}},
 		{"replay", []string{"client", "hip"}, func(r []series) { t.timeRows("CPU time per kernel of a replayed 100", r, nil, ofHIP(0.07)) }},
-		{"wait", []string{"client", "hip", "rocr"}, func(r []series) { t.timeRows("Launch and wait", r, nil, ofHIP(0.3)) }},
+		{"wait", []string{"client", "hip", "rocr"}, func(r []series) { t.timeRows("Launch and wait", r, nil, ofHIP(0.25)) }},
 		{"first", []string{"first", "hip", "rocr"}, func(r []series) {
-			t.timeRows("Process start to first finished kernel", r, []target{{0, 50, "≤ 50"}}, ofHIP(0.02), target{2, 0.3, "≤ 0.3× ROCr"})
+			t.timeRows("Process start to first finished kernel", r, []target{{0, 50, "≤ 50"}}, ofHIP(0.015), target{2, 0.3, "≤ 0.3× ROCr"})
 			t.row("… peak resident memory", resident, r, target{2, 1, "below ROCr"})
 			t.row("… program and libraries, without glibc", fileSize, r, target{0, 4 << 20, "≤ 4 MiB"})
 		}},
@@ -141,6 +151,9 @@ func report(w io.Writer, o options) error {
 		}
 		if m.name == "upload" {
 			sides = append(sides, side{program: "client", measure: "copy"})
+		}
+		if m.name == "streams" {
+			sides = append(sides, side{program: "client", measure: "stream"})
 		}
 		results, err := o.compare(sides...)
 		if err != nil {

@@ -49,6 +49,17 @@ func (s series) median(figure func(sample) float64) float64 {
 	return m
 }
 
+// over returns the median, over the rounds, of a figure's ratio to another side's. A
+// shared machine changes its speed from second to second, and one round sees one speed.
+func (s series) over(other series, figure func(sample) float64) float64 {
+	ratios := make([]float64, len(s))
+	for i := range s {
+		ratios[i] = figure(s[i]) / figure(other[i])
+	}
+	slices.Sort(ratios)
+	return ratios[len(ratios)/2]
+}
+
 func nanoseconds(s sample) float64 { return s.nanoseconds }
 
 // peerSettings are the environments that ROCm may be fastest in. Host memory in

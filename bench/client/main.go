@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/gokfd/gokfd/bench/internal/kernels"
 	"github.com/gokfd/gokfd/hsa"
 )
 
@@ -27,7 +28,7 @@ var items = 1000 // not a constant, which Go would box for free
 
 // The thread's clock and strace both follow the main thread.
 func init() {
-	if len(os.Args) > 1 && (os.Args[1] == "launch" || os.Args[1] == "replay") {
+	if len(os.Args) > 1 && slices.Contains([]string{"launch", "bindings", "replay"}, os.Args[1]) {
 		runtime.LockOSThread()
 	}
 }
@@ -70,6 +71,23 @@ func main() {
 				launch()
 			}
 		}, drain)
+	case "bindings":
+		ks := must(kernels.LoadKernels(dev))
+		measure(batches, warmUp, batch, func() {
+			for range batch {
+				check(ks.VecAdd(s, hsa.Cover(items, 256), x, x, x, int32(items)))
+			}
+		}, drain)
+	case "stream", "streams":
+		streams := []*hsa.Stream{s}
+		if name == "streams" {
+			streams = append(streams, must(dev.NewStream()))
+		}
+		measureTogether(batches, len(streams), func(i int) {
+			for range batch {
+				check(streams[i].Launch(kernel, hsa.Cover(items, 256), x, x, x, int32(items)))
+			}
+		}, func() { check(dev.Sync(ctx)) })
 	case "replay":
 		seq := dev.NewSequence()
 		for range steps {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -59,6 +60,44 @@ func measure(batches, warmUp, operations int, run, drain func()) {
 		}
 	}
 	fmt.Println(median(times)/float64(operations), median(ioctls)/float64(operations), median(allocations)/float64(operations))
+}
+
+// measureTogether has some goroutines each queue a batch at the same moment, with the
+// packet processor held still. It prints the wall-clock time for each operation of them all.
+func measureTogether(batches, goroutines int, run func(goroutine int), drain func()) {
+	times := make([]time.Duration, batches)
+	for i := -warmUp; i < batches; i++ {
+		hold(1)
+		elapsed := timeTogether(goroutines, run)
+		if i >= 0 {
+			times[i] = elapsed
+		}
+		hold(0)
+		drain()
+	}
+	fmt.Println(median(times)/float64(goroutines*batch), 0)
+}
+
+// timeTogether spins at the start and the end, since waking a thread takes as long as a batch.
+func timeTogether(goroutines int, run func(goroutine int)) time.Duration {
+	var ready, done atomic.Int32
+	meet := func(count *atomic.Int32) {
+		count.Add(1)
+		for int(count.Load()) < goroutines {
+		}
+	}
+	for i := 1; i < goroutines; i++ {
+		go func() {
+			meet(&ready)
+			run(i)
+			done.Add(1)
+		}()
+	}
+	meet(&ready)
+	start := time.Now()
+	run(0)
+	meet(&done)
+	return time.Since(start)
 }
 
 // measureEach is measure_each of peers/measure.h.

@@ -80,7 +80,7 @@ int main(int argc, char **argv) {
 
   if (!strcmp(name, "first")) {
     announce();
-  } else if (!strcmp(name, "launch")) {
+  } else if (!strcmp(name, "launch") || !strcmp(name, "bindings")) {
     measure(batches, WARM_UP, BATCH, launches, drain);
   } else if (!strcmp(name, "replay")) {
     void *captured;

@@ -48,7 +48,7 @@ int main(int argc, char **argv) {
 
   if (first) {
     announce();
-  } else if (!strcmp(argv[1], "launch")) {
+  } else if (!strcmp(argv[1], "launch") || !strcmp(argv[1], "bindings")) {
     measure(batches, WARM_UP, BATCH, launches, round_trip);
   } else if (!strcmp(argv[1], "wait")) {
     measure_each(batches * STEPS, round_trip);

@@ -45,7 +45,7 @@ func TestOracleCommittedBindings(t *testing.T) {
 	testenv.Program(t, "clang-22")
 	root := testenv.Root(t)
 	directive := regexp.MustCompile(`(?m)^//go:generate go run (?:\S+/kfdgen|\.\./\.\.) (.*)$`)
-	files := []string{"cmd/kfdgen/internal/sample/doc.go"}
+	files := []string{"cmd/kfdgen/internal/sample/doc.go", "bench/internal/kernels/doc.go"}
 	generated, err := fs.Glob(os.DirFS(root), "examples/*/kernels_gen.go")
 	if err != nil || len(generated) == 0 {
 		t.Fatalf("no example has bindings: %v", err)
