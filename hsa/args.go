@@ -82,13 +82,16 @@ func checkLocalSize(size uint64) error {
 	return nil
 }
 
-// checkPacked checks a block that holds all the kernel's arguments.
-func (k *Kernel) checkPacked(block []byte) error {
+// checkPacked checks the size of a block that holds all the kernel's arguments.
+func (k *Kernel) checkPacked(size int) error {
+	info := k.work.Info
+	least := int(info.ExplicitSize)
+	padded := (least + int(info.KernargAlign) - 1) &^ (int(info.KernargAlign) - 1)
 	switch {
 	case k.work.Args.HasLocals():
 		return invalid("launch %v: the kernel takes __local pointers, which a packed block cannot hold; pass its arguments one by one", k)
-	case !k.work.Args.FitsPacked(len(block)):
-		return invalid("launch %v: the kernel's arguments take %s, and the packed block has %d; Kernel.Info gives their offsets", k, plural.Of(k.work.Info.ExplicitSize, "byte"), len(block))
+	case size < least || size > padded:
+		return invalid("launch %v: the kernel's arguments take %s, and the packed block has %d; Kernel.Info gives their offsets", k, plural.Of(least, "byte"), size)
 	}
 	return nil
 }

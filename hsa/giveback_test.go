@@ -59,8 +59,8 @@ func TestTrimReturnsScratch(t *testing.T) {
 		t.Errorf("%d bytes count as free with idle scratch, and %d without", now, free)
 	}
 	r.ok(r.dev.Trim())
-	if vram, _ := r.heldMiB(); vram > 0 {
-		t.Errorf("%d MiB of VRAM are still held", vram)
+	if vram, _ := r.heldMiB(); vram > 1 {
+		t.Errorf("%d MiB of VRAM are still held, and the open stream's arguments take 1", vram)
 	}
 	if n := r.sim.Control.Counters().Queues; n != 3 {
 		t.Errorf("%d queues, want one for the open stream and two for copies", n)

@@ -126,7 +126,7 @@ type gridLimits struct {
 
 // surelyAllow is the quick test of a grid that launches something. What fails it
 // may yet pass checkGrid.
-func (l *gridLimits) surelyAllow(g kernarg.Grid) bool {
+func (l *gridLimits) surelyAllow(g *kernarg.Grid) bool {
 	// With no items the subtraction wraps, and the test fails.
 	return g.Size.Items()-1 < l.anyItems && g.Groups.X > 0 && max(g.Groups.Y, g.Groups.Z) <= l.groupsYZ && g.LDS <= l.lds
 }

@@ -21,7 +21,7 @@ import (
 // In a steady state Launch allocates nothing and makes no system call.
 func (s *Stream) Launch(k *Kernel, g Grid, args ...any) error {
 	values := kernarg.List(args)
-	return s.launch(k, g, &values)
+	return s.launch(k, &g, &values)
 }
 
 // LaunchPacked is [Stream.Launch] with all the arguments in one block, as with
@@ -30,13 +30,13 @@ func (s *Stream) Launch(k *Kernel, g Grid, args ...any) error {
 // the last. A pointer is an [Address]. Only the block's size is checked.
 func (s *Stream) LaunchPacked(k *Kernel, g Grid, block []byte) error {
 	values := kernarg.Packed(block)
-	return s.launch(k, g, &values)
+	return s.launch(k, &g, &values)
 }
 
-func (s *Stream) launch(k *Kernel, g Grid, args *kernarg.Values) error {
+func (s *Stream) launch(k *Kernel, g *Grid, args *kernarg.Values) error {
 	usual := s != nil && k != nil && k.dev == s.dev && g.rare == nil
-	if usual && k.limits.surelyAllow(g.shape) {
-		launched := s.work.TryLaunch(&k.work, g.shape, args)
+	if usual && k.limits.surelyAllow(&g.shape) {
+		launched := s.work.TryLaunch(&k.work, &g.shape, args)
 		if launched {
 			return nil
 		}
@@ -45,12 +45,12 @@ func (s *Stream) launch(k *Kernel, g Grid, args *kernarg.Values) error {
 }
 
 // checkAndLaunch is the long way. A launch that its checks refuse has no effect.
-func (s *Stream) checkAndLaunch(k *Kernel, g Grid, args *kernarg.Values) error {
+func (s *Stream) checkAndLaunch(k *Kernel, g *Grid, args *kernarg.Values) error {
 	if err := s.enter(); err != nil {
 		return err
 	}
 	defer s.leave()
-	if err := s.dev.checkLaunch(k, g, args); err != nil {
+	if err := s.dev.checkLaunch(k, *g, args); err != nil {
 		return err
 	}
 	return k.launchError(s.work.Launch(work.InPassing, &k.work, g.asRange(), args))
@@ -59,7 +59,6 @@ func (s *Stream) checkAndLaunch(k *Kernel, g Grid, args *kernarg.Values) error {
 var errNilKernel = invalid("the kernel is nil or was not made by Module.Kernel")
 
 func (d *Device) checkLaunch(k *Kernel, g Grid, args *kernarg.Values) error {
-	list, isList := args.AsList()
 	switch {
 	case k.isNil():
 		return errNilKernel
@@ -67,19 +66,19 @@ func (d *Device) checkLaunch(k *Kernel, g Grid, args *kernarg.Values) error {
 		return invalid("launch %v: its module is loaded on %v, not on this %v; load the code on each device of each runtime", k, k.dev, d)
 	case k.refusal != nil:
 		return k.refusal
-	case isList && len(list) != len(k.work.Args.Params):
-		return k.countError(len(list))
+	case args.IsList() && args.Len() != len(k.work.Args.Params):
+		return k.countError(args.Len())
 	}
 	if err := k.checkGrid(g); err != nil {
 		return err
 	}
-	if block, isPacked := args.AsPacked(); isPacked {
-		return k.checkPacked(block)
+	if args.IsPacked() {
+		return k.checkPacked(args.Len())
 	}
 	for i := range k.work.Args.Params {
 		var err error
-		if isList {
-			err = k.checkArg(i, list[i])
+		if args.IsList() {
+			err = k.checkArg(i, args.At(i))
 		} else {
 			err = k.checkField(i, args)
 		}

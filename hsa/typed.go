@@ -35,7 +35,7 @@ func (t *TypedKernel[Args]) Launch(s *Stream, g Grid, args *Args) error {
 		return invalid("launch %v: the pointer to its arguments is nil", t.kernel)
 	}
 	values := kernarg.Struct(t.fields, unsafe.Pointer(args))
-	return s.launch(t.kernel, g, &values)
+	return s.launch(t.kernel, &g, &values)
 }
 
 var errNilTypedKernel = invalid("the typed kernel is nil or was not made by Typed")

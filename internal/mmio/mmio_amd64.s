@@ -45,6 +45,9 @@ TEXT ·CopyPackets(SB), NOSPLIT, $0-24
 	MOVQ n+16(FP), CX
 
 next:
+	// PREFETCHW 1024(DI), which Go's assembler lacks. The GPU last wrote those slots.
+	BYTE $0x0f; BYTE $0x0d; BYTE $0x8f; LONG $1024
+
 	MOVL   (SI), AX
 	MOVUPS 4(SI), X0
 	MOVUPS 16(SI), X1

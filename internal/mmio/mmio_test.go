@@ -37,7 +37,7 @@ func TestStoresAndLoads(t *testing.T) {
 }
 
 // No simulator can see a missing fence or a locked store, so this reads the
-// assembler's listing. Loads of arguments and the upkeep of loops are left out.
+// assembler's listing. Loads of arguments, prefetches and the upkeep of loops are left out.
 func TestInstructions(t *testing.T) {
 	instruction := regexp.MustCompile(`\(\S+\.s:\d+\)\s+(.*)`)
 	for arch, want := range map[string][]string{
@@ -78,7 +78,7 @@ func TestInstructions(t *testing.T) {
 			switch text := strings.Join(strings.Fields(m[1]), " "); {
 			case strings.HasPrefix(text, "TEXT mmio."):
 				got = append(got, text[len("TEXT mmio."):strings.Index(text, "(")]+":")
-			case !regexp.MustCompile(`FUNCDATA|PCDATA|RET|SP\)|FP\)|^(ADD|SUB|DEC|JNE|CBNZ|LDP)|MOVUPS \d|8\(R1\)`).MatchString(text):
+			case !regexp.MustCompile(`FUNCDATA|PCDATA|RET|SP\)|FP\)|^(ADD|SUB|DEC|JNE|CBNZ|LDP|BYTE|LONG)|MOVUPS \d|8\(R1\)`).MatchString(text):
 				got[len(got)-1] += " " + text + ";"
 			}
 		}

@@ -21,7 +21,9 @@ type Range struct {
 }
 
 // WithLocals returns the grid as a packet has it, with the __local pointers in its LDS.
-func (r *Range) WithLocals() Grid { return Grid{Size: r.Size, Groups: r.Groups, LDS: r.LDS + r.Locals} }
+func (r *Range) WithLocals() *Grid {
+	return &Grid{Size: r.Size, Groups: r.Groups, LDS: r.LDS + r.Locals}
+}
 
 // A Count is a number of workgroups in each dimension.
 type Count struct{ X, Y, Z uint32 }

@@ -78,20 +78,20 @@ func (p *Param) Remembers(arg any) bool {
 	return typ == p.bufferType.Load() || typ == p.valueType.Load()
 }
 
-// writeKnown is [Layout.WriteQuickly] for a list, in which each argument must be nil
-// or have a remembered type. It calls nothing, so that its loop stays in registers.
-func (l *Layout) writeKnown(block unsafe.Pointer, gpu *mem.GPU, args []any) (states mem.State) {
+// WriteList is the quick way for a list, in which each argument must be nil or have a
+// remembered type. It calls nothing, so that its loop stays in registers.
+func (l *Layout) WriteList(block unsafe.Pointer, gpu *mem.GPU, v *Values) (states mem.State) {
 	params := l.Params
-	if len(args) != len(params) {
-		return unusual
+	if v.length != len(params) {
+		return Unusual
 	}
 	for i := range params {
-		p, arg := &params[i], unbox(&args[i])
+		p, arg := &params[i], (*boxed)(unsafe.Add(v.data, uintptr(i)*unsafe.Sizeof(boxed{})))
 		to := unsafe.Add(block, p.Offset)
 		switch {
 		case arg.data == nil:
 			if arg.typ != 0 || !p.Buffer {
-				return unusual
+				return Unusual
 			}
 			*(*uint64)(to) = 0
 		case arg.typ == p.bufferType.Load():
@@ -99,7 +99,7 @@ func (l *Layout) writeKnown(block unsafe.Pointer, gpu *mem.GPU, args []any) (sta
 		case arg.typ == p.valueType.Load():
 			putValue(to, arg.data, p.Size)
 		default:
-			return unusual
+			return Unusual
 		}
 	}
 	return states

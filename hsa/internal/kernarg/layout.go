@@ -28,7 +28,7 @@ type Layout struct {
 	// Used is how many of its bytes matter. HIP, too, stops at the last argument
 	// that the kernel lists (rocvirtual.cpp, submitKernelInternal).
 	Used uint64
-	// Simple is set if [Layout.WriteQuickly] and [Layout.WriteGrid] suit the kernel.
+	// Simple is set if the quick way and [Layout.WriteGrid] suit the kernel.
 	Simple bool
 
 	info         *loader.Kernel
@@ -84,7 +84,7 @@ func (l *Layout) WriteHidden(block []byte, g *Range, h *loader.HiddenArgs) {
 
 // WriteGrid is [Layout.WriteHidden] for nearly every kernel: one whose hidden
 // arguments tell only the grid.
-func (l *Layout) WriteGrid(block unsafe.Pointer, g Grid) {
+func (l *Layout) WriteGrid(block unsafe.Pointer, g *Grid) {
 	if !l.hasHidden {
 		return
 	}
@@ -114,6 +114,6 @@ func (l *Layout) hiddenIsOnlyGrid() bool {
 	others := loader.HiddenArgs{PrivateBase: 1, SharedBase: 1, PrintfBuffer: 1, HostcallBuffer: 1, Heap: 1, Queue: 1}
 	general, simple := make([]byte, l.Size), make([]byte, l.Size)
 	l.WriteHidden(general, &Range{Grid: g}, &others)
-	l.WriteGrid(unsafe.Pointer(&simple[0]), g)
+	l.WriteGrid(unsafe.Pointer(&simple[0]), &g)
 	return bytes.Equal(general, simple)
 }

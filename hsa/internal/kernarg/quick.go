@@ -6,35 +6,19 @@ import (
 	"github.com/gokfd/gokfd/hsa/internal/mem"
 )
 
-// unusual has the states of memory that the quick way leaves to the full checks.
-// Its functions also return it for any other argument that they do not write.
-const unusual = mem.Marked | mem.Borrowed
+// The quick way writes arguments that have not been checked, if they are known to suit
+// and each buffer is the GPU's own. It returns the states of those buffers together.
 
-// WriteQuickly writes the usual arguments, which need not have been checked: those
-// that are known to suit, with each buffer the GPU's own, alive and not borrowed. It
-// reports whether one is shared memory.
-func (l *Layout) WriteQuickly(block unsafe.Pointer, gpu *mem.GPU, v *Values) (shared, ok bool) {
-	var states mem.State
-	switch v.fields {
-	case nil:
-		states = l.writeKnown(block, gpu, v.list)
-	case packed:
-		states = l.writePacked(block, v.bytes)
-	default:
-		states = v.fields.write(block, gpu, unsafe.Pointer(unsafe.SliceData(v.bytes)))
+// Unusual has the states that call for the full checks. The quick way also returns it
+// for any argument that it does not write.
+const Unusual = mem.Marked | mem.Borrowed
+
+// WriteStruct is the quick way for values that are no list.
+func (v *Values) WriteStruct(block unsafe.Pointer, gpu *mem.GPU) (states mem.State) {
+	f, args := v.fields, v.data
+	if f == packed {
+		return Unusual
 	}
-	return states&mem.Shared != 0, states&unusual == 0
-}
-
-func (l *Layout) writePacked(block unsafe.Pointer, bytes []byte) mem.State {
-	if !l.FitsPacked(len(bytes)) {
-		return unusual
-	}
-	copy(unsafe.Slice((*byte)(block), l.info.ExplicitSize), bytes)
-	return 0
-}
-
-func (f *Fields) write(block unsafe.Pointer, gpu *mem.GPU, args unsafe.Pointer) (states mem.State) {
 	for _, m := range f.buffers {
 		to, view := unsafe.Add(block, m.to), *(**mem.View)(unsafe.Add(args, m.from))
 		if view == nil {
@@ -52,7 +36,7 @@ func (f *Fields) write(block unsafe.Pointer, gpu *mem.GPU, args unsafe.Pointer) 
 func putBuffer(to unsafe.Pointer, view *mem.View, gpu *mem.GPU) mem.State {
 	a := view.Alloc
 	if a == nil || a.GPU() != gpu {
-		return unusual
+		return Unusual
 	}
 	*(*uint64)(to) = view.Addr
 	return a.State()

@@ -2,7 +2,6 @@ package mem
 
 import (
 	"math"
-	"slices"
 	"sync"
 
 	"github.com/gokfd/gokfd/kfd"
@@ -141,12 +140,18 @@ func (b *Block) occupy(r Request) *Block {
 
 func (p *pool) takeLarge(r Request) *Block {
 	size := wholeSlabs(r.Size)
-	for i, b := range slices.Backward(p.large) {
-		if b.size == size {
-			p.large = slices.Delete(p.large, i, i+1)
-			p.largeBytes -= size
-			return b.occupy(r)
+	last := len(p.large) - 1
+	for i := last; i >= 0; i-- {
+		b := p.large[i]
+		if b.size != size {
+			continue
 		}
+		if i < last {
+			copy(p.large[i:], p.large[i+1:])
+		}
+		p.large = p.large[:last]
+		p.largeBytes -= size
+		return b.occupy(r)
 	}
 	return nil
 }
@@ -269,7 +274,7 @@ func (p *pool) put(b *Block) (surplus bool) {
 	default:
 		p.putSmall(b)
 	}
-	return p.keepAtMost(p.limit)
+	return max(p.largeBytes, p.emptyBytes) > p.limit && p.keepAtMost(p.limit)
 }
 
 // putSmall is called with p.mu held.

@@ -68,7 +68,7 @@ func (k *Kernel) String() string { return loader.Demangle(k.Info.Name) }
 func (k *Kernel) takes(hidden loader.Hidden) bool { return k.Info.Hidden&hidden != 0 }
 
 // writePacket writes all but the packet's first four bytes, in order. It names no signal.
-func (k *Kernel) writePacket(p *aql.Dispatch, g kernarg.Grid, args uint64) {
+func (k *Kernel) writePacket(p *aql.Dispatch, g *kernarg.Grid, args uint64) {
 	g.Size.Put(&p.Workgroup)
 	p.Grid[0] = g.Groups.X * g.Size.X()
 	p.Grid[1] = g.Groups.Y * g.Size.Y()

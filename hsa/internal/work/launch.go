@@ -25,7 +25,7 @@ func (e *FreedError) Unwrap() error { return ErrBufferFreed }
 // TryLaunch is the short way to launch: it allocates nothing, waits for nothing
 // and makes no system call. If it declines, nothing has happened, and [Stream.Launch]
 // is the way. The grid suits the kernel and is not empty.
-func (s *Stream) TryLaunch(k *Kernel, g kernarg.Grid, args *kernarg.Values) (launched bool) {
+func (s *Stream) TryLaunch(k *Kernel, g *kernarg.Grid, args *kernarg.Values) (launched bool) {
 	q := s.queue
 	q.mu.Lock()
 	r := q.ring
@@ -35,15 +35,20 @@ func (s *Stream) TryLaunch(k *Kernel, g kernarg.Grid, args *kernarg.Values) (lau
 	}
 	offset := r.argHead % argRingSize
 	block := unsafe.Pointer(&r.args.bytes[offset])
-	k.Args.WriteGrid(block, g)
-	k.writePacket(r.aql.Slot().AsDispatch(), g, r.args.addr+offset)
-	shared, ok := k.Args.WriteQuickly(block, s.dev.memory, args)
-	if !ok {
+	var states mem.State
+	if args.IsList() {
+		states = k.Args.WriteList(block, s.dev.memory, args)
+	} else {
+		states = args.WriteStruct(block, s.dev.memory)
+	}
+	if states&kernarg.Unusual != 0 {
 		q.mu.Unlock()
 		return false
 	}
+	k.Args.WriteGrid(block, g)
 	r.takeArgs(r.argHead, &k.Args)
-	r.aql.Publish(s.header(r, k.header, shared), kernarg.Dimensions)
+	k.writePacket(r.aql.Slot().AsDispatch(), g, r.args.addr+offset)
+	r.aql.Publish(s.header(r, k.header, states&mem.Shared != 0), kernarg.Dimensions)
 	r.rung = r.aql.Next()
 	r.aql.Ring()
 	q.mu.Unlock()

@@ -166,10 +166,14 @@ func (s *Stream) push(r *ring, packets []aql.Packet) {
 	if len(packets) == 0 {
 		return
 	}
-	opening := packets[0]
-	opening.Header = s.header(r, opening.Header, false)
-	r.aql.Push(opening)
-	r.aql.Push(packets[1:]...)
+	header := s.header(r, packets[0].Header, false)
+	if header != packets[0].Header {
+		opening := packets[0]
+		opening.Header = header
+		r.aql.Push(opening)
+		packets = packets[1:]
+	}
+	r.aql.Push(packets...)
 }
 
 func (s *Stream) replaySingly(q *Sequence) (queued int, err error) {
