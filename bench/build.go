@@ -35,18 +35,24 @@ func build(dir, target string) error {
 	if err := os.WriteFile(filepath.Join(dir, "small.hsaco"), vecadd.Code(target), 0o644); err != nil {
 		return err
 	}
-	lib := filepath.Join(rocmDir(), "lib")
-	peer := func(name, library string) []string {
-		return []string{"clang-22", "-O2", "-Wall", "-o", filepath.Join(dir, name), "bench/peers/" + name + ".c", "-Itestdata/rocm",
-			"-idirafter", filepath.Join(rocmDir(), "include"), "-fuse-ld=lld", "-L" + lib, "-Wl,-rpath," + lib, "-l" + library}
-	}
-	for _, args := range [][]string{
+	return runAll([][]string{
 		{"go", "build", "-ldflags=-s -w", "-o", dir, "./bench/client", "./bench/first", "./cmd/kfdsim"},
 		{"clang-22", "-x", "hip", "--offload-arch=" + target, "--offload-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib",
 			"-mcode-object-version=5", "-O1", "-include", "cmd/kfdgen/internal/compile/prelude.h", "-o", filepath.Join(dir, "large.hsaco"), filepath.Join(dir, "large.hip")},
-		peer("hip", "amdhip64"),
-		peer("rocr", "hsa-runtime64"),
-	} {
+		peerBuild(dir, "hip", "amdhip64"),
+		peerBuild(dir, "rocr", "hsa-runtime64"),
+	}...)
+}
+
+// peerBuild returns the command that builds a program of bench/peers into dir.
+func peerBuild(dir, name, library string) []string {
+	lib := filepath.Join(rocmDir(), "lib")
+	return []string{"clang-22", "-O2", "-Wall", "-o", filepath.Join(dir, name), "bench/peers/" + name + ".c", "-Itestdata/rocm",
+		"-idirafter", filepath.Join(rocmDir(), "include"), "-fuse-ld=lld", "-L" + lib, "-Wl,-rpath," + lib, "-l" + library}
+}
+
+func runAll(commands ...[]string) error {
+	for _, args := range commands {
 		cmd := exec.Command(args[0], args[1:]...)
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 		if out, err := cmd.CombinedOutput(); err != nil {

@@ -22,7 +22,8 @@ const (
 	synopsis = `Usage: go run ./bench [-null] [-rounds N] [-batches N] [-only MEASURE] [-base DIR]
 
 Measures the host cost of gokfd, HIP and ROCr on this machine's GPU or, without
-one, on kfdsim's null device.`
+one, on kfdsim's null device. Then it times whole jobs on that GPU or, without
+one, counts what they cost simulated ones.`
 	examples = `  go run ./bench
   go run ./bench -only launch -rounds 21
   git worktree add ../before HEAD~1 && go run ./bench -base ../before`
@@ -44,7 +45,7 @@ func run() int {
 	var o options
 	c.IntVar(&o.rounds, "rounds", 9, "processes for each side of a measure, run in turn")
 	c.IntVar(&o.batches, "batches", 101, "timed batches in each process")
-	c.StringVar(&o.only, "only", "", "run one `MEASURE`: launch, bindings, streams, replay, wait, first, small, large, load or upload")
+	c.StringVar(&o.only, "only", "", "run one `MEASURE`: launch, bindings, streams, replay, wait, first, small, large, load, upload or gpu")
 	c.StringVar(&o.dir, "built", "", "measure the programs in `DIR` on the device at hand (used under kfdsim)")
 	c.StringVar(&o.base, "base", "", "compare with the checkout of gokfd in `DIR`, and not with ROCm")
 	null := c.Bool("null", false, "use the null device even if there is a GPU")
@@ -67,18 +68,22 @@ func run() int {
 }
 
 func buildAndRun(o options, null bool) (err error) {
-	target := nullProfile
+	target, gpus := nullProfile, 0
 	system, err := topology.Discover(ioctl.System(), os.LookupEnv)
 	if null = null || errors.Is(err, topology.ErrNoHardware); !null {
 		if err != nil {
 			return fmt.Errorf("%w; -null uses the simulator", err)
 		}
 		target = system.GPUs[0].CodeTarget().String()
+		gpus = min(len(system.GPUs), maxGPUs)
 	}
 	if o.dir, err = os.MkdirTemp("", "gokfd-bench"); err != nil {
 		return err
 	}
 	defer os.RemoveAll(o.dir)
+	if o.only == "gpu" && o.base == "" {
+		return reportJobs(o, target, gpus)
+	}
 	if err := build(o.dir, target); err != nil {
 		return err
 	}
@@ -95,7 +100,21 @@ func buildAndRun(o options, null bool) (err error) {
 	if err != nil || o.only != "" || o.base != "" {
 		return err
 	}
-	return reportInterpreter(os.Stdout, o)
+	if err := reportInterpreter(os.Stdout, o); err != nil {
+		return err
+	}
+	return reportJobs(o, target, gpus)
+}
+
+// reportJobs times the jobs on so many GPUs. With none, the simulator counts their costs.
+func reportJobs(o options, target string, gpus int) error {
+	if err := buildJobs(o.dir); err != nil {
+		return err
+	}
+	if gpus == 0 {
+		return reportCosts(os.Stdout, o.dir)
+	}
+	return reportJobTimes(os.Stdout, onThisMachine, o, target, gpus)
 }
 
 func (o options) report() error {

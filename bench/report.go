@@ -136,9 +136,9 @@ func report(w io.Writer, o options) error {
 		{"large", []string{"client", "hip"}, func(r []series) { t.timeRows("Allocate and free 64 MiB", r, none, ofHIP(0.15)) }},
 		{"load", []string{"client", "hip"}, func(r []series) { t.timeRows("Load 1,000 kernels and launch one", r, nil, ofHIP(0.1)) }},
 		{"upload", []string{"client"}, func(r []series) {
-			t.row("One plain `copy` of 256 MiB", duration, r[1:])
+			t.row("A plain `copy` of 256 MiB on two cores", duration, r[1:])
 			speed := r[1].median(nanoseconds) / r[0].median(nanoseconds)
-			t.timeRows("Upload 256 MiB from a Go slice", r[:1], nil, target{0, r[1].median(nanoseconds) / 0.8, fmt.Sprintf("≥ 0.8× the copy's speed (%.2g×)", speed)})
+			t.timeRows("Upload 256 MiB from a Go slice", r[:1], nil, target{0, r[1].median(nanoseconds) / 0.9, fmt.Sprintf("≥ 0.9× the copy's speed (%.2g×)", speed)})
 		}},
 	} {
 		if o.only != "" && o.only != m.name {

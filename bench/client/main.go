@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/gokfd/gokfd/bench/internal/kernels"
 	"github.com/gokfd/gokfd/hsa"
@@ -119,7 +120,12 @@ func main() {
 		measure(min(batches, 5), 1, 1, func() { check(to.Upload(s, data)); drain() }, nil)
 	case "copy":
 		data, to := slices.Repeat([]byte{1}, uploadSize), make([]byte, uploadSize)
-		measure(min(batches, 5), 1, 1, func() { copy(to, data) }, nil)
+		measure(min(batches, 5), 1, 1, func() {
+			var other sync.WaitGroup
+			other.Go(func() { copy(to[:uploadSize/2], data) })
+			copy(to[uploadSize/2:], data[uploadSize/2:])
+			other.Wait()
+		}, nil)
 	default:
 		log.Fatalf("no measure %q", name)
 	}
