@@ -18,27 +18,38 @@ const (
 
 func (m *Machine) wake() { notify(m.kick) }
 
+// spinAfter returns how long to spin after a turn that has copied so many bytes. A
+// host that stages a large transfer uses every core, and a real GPU takes none of them.
+func (m *Machine) spinAfter(copied uint64) time.Duration {
+	const bulk = 1 << 20
+	switch {
+	case !m.cfg.Null:
+		return spinTime
+	case copied >= bulk:
+		return 0
+	}
+	return nullSpinTime
+}
+
 func (m *Machine) schedule() {
 	defer close(m.stopped)
-	spin := spinTime
-	if m.cfg.Null {
-		spin = nullSpinTime
-	}
+	spin := m.spinAfter(0)
 	timer := time.NewTimer(maxSleep)
 	defer timer.Stop()
 	for lastWork := time.Now(); ; {
 		m.mu.Lock()
-		worked := false
+		worked, copiedBefore := false, m.count.CopiedBytes
 		if !m.held {
 			for _, q := range m.queues {
 				worked = q.step() || worked
 			}
 		}
 		closed, parked, kernels := m.closed, m.held || len(m.queues) == 0, m.running > 0
+		copied := m.count.CopiedBytes - copiedBefore
 		m.mu.Unlock()
 
 		if worked {
-			lastWork = time.Now()
+			lastWork, spin = time.Now(), m.spinAfter(copied)
 		}
 		switch idle := time.Since(lastWork); {
 		case closed:
