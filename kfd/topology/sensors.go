@@ -70,6 +70,9 @@ func (c *card) sensors() Sensors {
 	if s.MemoryMHz == nil { // as on an APU
 		s.MemoryMHz = c.currentLevel("pp_dpm_mclk")
 	}
+	if s.MemoryMHz != nil && *s.MemoryMHz == 0 { // unlike the shaders' clock, it never stops
+		s.MemoryMHz = nil
+	}
 	return s
 }
 

@@ -72,6 +72,7 @@ func TestUsage(t *testing.T) {
 		"frost":            {tree{hwmon + "temp1_input": "-5000"}, func(u *GPUUsage) { u.Celsius = new(-5.0) }},
 		"power at once":    {tree{hwmon + "power1_average": topotest.Denied, hwmon + "power1_input": "9000000"}, func(u *GPUUsage) { u.Watts = new(9.0) }},
 		"clock from level": {tree{hwmon + "freq2_input": ""}, func(u *GPUUsage) { u.MemoryMHz = new(456.0) }},
+		"no memory clock":  {tree{hwmon + "freq2_input": "0"}, func(u *GPUUsage) { u.MemoryMHz = nil }},
 		"not measured": {
 			tree{hwmon + "temp3_input": "0", hwmon + "power1_average": "0", hwmon + "power1_cap": "65535000000", "mem_busy_percent": "65535"},
 			func(u *GPUUsage) { u.MemoryCelsius, u.Watts, u.LimitWatts, u.MemoryBusyPercent = nil, nil, nil, nil },

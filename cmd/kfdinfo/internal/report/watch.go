@@ -11,14 +11,14 @@ import (
 // show them. If rows is above 0, there are no more lines than that.
 func (r *Report) Frame(now time.Time, rows int) []string {
 	r.now = now
-	holders, err := r.holders()
+	holders, _ := r.holders()   // a snapshot has none
 	for _, h := range holders { // a process keeps its card awake, so there is no sleep to put off
 		delete(r.sensors, r.GPUs[h.GPU].MemoryUsage(r.src).Card)
 	}
 	heading := now.Format(time.DateTime) + "  " + r.heading()
 	gpus := r.usageLines()
 	var processes []string
-	if err == nil { // a snapshot has none
+	if len(holders) > 0 {
 		processes = r.holderLines(holders)
 	}
 	if rows > 0 {
