@@ -23,7 +23,7 @@ import (
 // A Guest is the machine that a device is plugged into. It must be safe for concurrent use.
 type Guest interface {
 	// RAM returns the memory from a bus address to the end of its range, or nil.
-	// It is aligned like the address, and stays addressable until the device is closed.
+	// Ranges are whole pages, and stay addressable until the device is closed.
 	RAM(addr uint64) []byte
 	// Interrupt raises the device's interrupt, and does not block.
 	Interrupt()

@@ -1,7 +1,6 @@
 package pcigpu
 
 import (
-	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -101,7 +100,7 @@ func (r *interruptRing) add(i interrupt) error {
 	registers := dwords(r.registers[:])
 	size := uint64(4) << registers.bits(interruptControl, 1, 5)
 	offset := uint64(registers[interruptWritePointer]) % size &^ (interruptSize - 1)
-	slot, err := r.bytes(registers.qword(interruptBase)<<8+offset, interruptSize)
+	slot, err := r.bytes(registers.qword(interruptBase)<<8 + offset)
 	if err != nil {
 		return err
 	}
@@ -128,7 +127,7 @@ func (r *interruptRing) add(i interrupt) error {
 
 // writeBack stores the write pointer where the kernel polls it.
 func (r *interruptRing) writeBack() error {
-	b, err := r.bytes(dwords(r.registers[:]).highFirst(interruptWriteBackHigh)&^3, 4)
+	b, err := r.bytes(dwords(r.registers[:]).highFirst(interruptWriteBackHigh) &^ 3)
 	if err == nil {
 		atomic.StoreUint32(word32(b), r.registers[interruptWritePointer])
 	}
@@ -136,14 +135,11 @@ func (r *interruptRing) writeBack() error {
 }
 
 // bytes takes an address for one of VMID 0 or of the bus, as the field MC_SPACE says.
-func (r *interruptRing) bytes(addr uint64, size int) ([]byte, error) {
+// They reach to the end of a page at least.
+func (r *interruptRing) bytes(addr uint64) ([]byte, error) {
 	const inVMID0 = 4
 	if dwords(r.registers[:]).bits(interruptControl, 28, 3) == inVMID0 {
 		return r.memory.kernelBytes(addr)
 	}
-	b := r.memory.guest.RAM(addr)
-	if len(b) < size {
-		return nil, fmt.Errorf("the guest has no RAM at %#x", addr)
-	}
-	return b, nil
+	return r.memory.ram(addr)
 }

@@ -74,24 +74,44 @@ func (m *memory) entry(table, index uint64) uint64 {
 	return atomic.LoadUint64(word64(b))
 }
 
-// kernelBytes returns memory of VMID 0, from an address to the end of its page or further.
-func (m *memory) kernelBytes(addr uint64) ([]byte, error) {
-	var b []byte
-	switch a, vram := m.apertures.Load(), m.vram.Bytes(); {
-	case addr-vramBase < uint64(len(vram)):
-		b = vram[addr-vramBase:]
-	case a.gart.has(addr):
-		if entry := m.entry(a.gartTable, (addr-a.gart.first)/pageSize); entry&entryValid != 0 {
-			b = m.physical(entry&entryPageAddress+addr%pageSize, entry&entrySystem != 0)
-			b = b[:min(uint64(len(b)), pageSize-addr%pageSize)]
-		}
-	case a.agp.has(addr):
-		b = m.guest.RAM(addr - a.agp.first)
-	}
+// ram is the guest's RAM, with an error where there is none.
+func (m *memory) ram(addr uint64) ([]byte, error) {
+	b := m.guest.RAM(addr)
 	if len(b) == 0 {
-		return nil, fmt.Errorf("VMID 0 has no memory at %#x", addr)
+		return nil, noRAM(addr)
 	}
 	return b, nil
+}
+
+func noRAM(addr uint64) error {
+	return fmt.Errorf("the guest has shared no RAM at %#x (QEMU needs a memory backend with share=on, and no IOMMU)", addr)
+}
+
+// kernelBytes returns memory of VMID 0, from an address to the end of its page or further.
+func (m *memory) kernelBytes(addr uint64) ([]byte, error) {
+	switch a, vram := m.apertures.Load(), m.vram.Bytes(); {
+	case addr-vramBase < uint64(len(vram)):
+		return vram[addr-vramBase:], nil
+	case a.gart.has(addr):
+		return m.gartBytes(a, addr)
+	case a.agp.has(addr):
+		return m.ram(addr - a.agp.first)
+	}
+	return nil, fmt.Errorf("VMID 0 has no memory at %#x", addr)
+}
+
+// gartBytes translates through the GART, which is a page table of one level.
+func (m *memory) gartBytes(a *apertures, addr uint64) ([]byte, error) {
+	entry := m.entry(a.gartTable, (addr-a.gart.first)/pageSize)
+	page, system := entry&entryPageAddress, entry&entrySystem != 0
+	b := m.physical(page, system)
+	switch {
+	case entry&entryValid == 0, len(b) < pageSize && !system:
+		return nil, fmt.Errorf("the GART maps no memory at %#x", addr)
+	case len(b) < pageSize:
+		return nil, noRAM(page)
+	}
+	return b[addr%pageSize : pageSize], nil
 }
 
 // leaf returns the entry that maps an address of a process, and the size of

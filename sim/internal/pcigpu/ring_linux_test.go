@@ -75,13 +75,17 @@ func TestBufferInAProcess(t *testing.T) {
 
 func TestBadPacketLeavesTheFence(t *testing.T) {
 	k := boot(plugIn(t, chip.Find("gfx90a"), 0))
-	loop := k.ram.alloc(1)
+	loop, unmapped, unshared := k.ram.alloc(1), k.ram.alloc(1), k.ram.alloc(1)
+	le.PutUint64(k.vram.Bytes()[gartAt+unmapped.offset/page*8:], unmapped.bus()|system)
+	le.PutUint64(k.vram.Bytes()[gartAt+unshared.offset/page*8:], ramBus+ramSize|valid|system)
 	loop.put(0, words(4, loop.gart(), 6, uint64(0)))
 	for i, c := range []struct {
 		packet []uint32
 		detail string
 	}{
 		{words(5, uint64(1<<40), 1), "FENCE: VMID 0 has no memory at 0x10000000000"},
+		{words(5, unmapped.gart(), 1), "the GART maps no memory"},
+		{words(5, unshared.gart(), 1), "share=on"},
 		{words(5, k.status.gart()+2, 1), "not 4-byte aligned"},
 		{words(1, page, 0, k.status.gart(), uint64(vramVA+vramSize-1)), "COPY_LINEAR: VMID 0 has no memory"},
 		{words(11, uint64(vramVA+vramSize-page), 0, 2*page), "CONST_FILL: VMID 0 has no memory"},

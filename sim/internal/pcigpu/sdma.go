@@ -63,7 +63,7 @@ func (s *stream) sdmaFill(p dwords) error {
 	addr, pattern := p.qword(1), p[3]
 	switch unit := p.bits(0, 30, 2); {
 	case unit == ofBytes:
-		pattern = pattern & 0xff * 0x01010101
+		pattern = 0x01010101 * uint32(byte(pattern))
 	case unit != ofDwords || addr%4 != 0:
 		return fmt.Errorf("it has elements of %d bytes at %#x", 1<<unit, addr)
 	}
