@@ -107,7 +107,7 @@ func (o owner) Describe(cause error, objects []uint64) error {
 	}
 	pc := f.simulated.PC
 	if leavesRecord(cause) && !f.simulated.Violation {
-		pc = trap.PC(d.KFD())
+		pc = cmp.Or(trap.PC(d.KFD()), pc)
 	}
 	f.PC = Address(pc)
 	f.Function, f.Source = sourceAt(d.modules.newestFirst(), pc)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gokfd/gokfd/hsa"
 	"github.com/gokfd/gokfd/hsa/queue"
+	"github.com/gokfd/gokfd/hsa/trap"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 )
@@ -50,7 +51,7 @@ func TestATrapNamesItsFunctionAndLine(t *testing.T) {
 				err := r.s.Sync(r.ctx)
 				line := bugAt(t, want.text)
 				r.fault(err, hsa.Trap, "in "+want.function+" at "+line)
-				if f, _ := errors.AsType[*hsa.Fault](err); f.PC == 0 || f.Function != want.function || f.Source != line {
+				if f, _ := errors.AsType[*hsa.Fault](err); uint64(f.PC) != trap.PC(r.dev.KFD()) || f.Function != want.function || f.Source != line {
 					t.Errorf("the trap is at %#x in %q at %q, want %s at %s", f.PC, f.Function, f.Source, want.function, line)
 				}
 			})
@@ -82,9 +83,14 @@ func TestABadAccessIsNotPlacedAtAnEarlierTrap(t *testing.T) {
 }
 
 func TestTheSimulatorPlacesWhatHardwareCannot(t *testing.T) {
+	simtest.NeedsKFD(t, 13, "reports of traps")
 	r := simRig(t, "gfx942").withBugs()
 	r.ok(r.s.Launch(r.kernel("wide"), hsa.Cover(1, 1), nil))
 	r.fault(r.s.Sync(r.ctx), hsa.MemoryFault, "global_store_dwordx2 at pc", "in wide(long*) at "+bugAt(t, "void wide"))
+
+	r = simRig(t, "gfx1100").withBugs() // which never enters the handler
+	r.ok(r.s.Launch(r.kernel("stops"), hsa.Cover(1, 1), int32(0)))
+	r.fault(r.s.Sync(r.ctx), hsa.Trap, "in stops(int) at "+bugAt(t, "__builtin_trap"))
 
 	r = simRig(t, "gfx1100").withBugs()
 	r.sim.Expected = []string{"lds-out-of-range"}

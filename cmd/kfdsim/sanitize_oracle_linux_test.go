@@ -40,6 +40,16 @@ func TestOracleSanitizeHIP(t *testing.T) {
 	}
 }
 
+// TestOracleSanitizeFatBinary finds the lines of code that is a part of the program's file.
+func TestOracleSanitizeFatBinary(t *testing.T) {
+	program := rocmtest.Build(t, "--offload-arch=gfx1100", "-nogpuinc", "-nogpulib", "-no-hip-rt", "-mcode-object-version=5", "-g", "testdata/rocm/overrun.hip")
+	r := rocmtest.New(t).Try(t, rocmtest.Command{Flags: []string{"-sanitize"}, Args: []string{program}})
+	const want = "out-of-bounds: void poke<int>(int*, long) at testdata/rocm/overrun.hip:16: a write of 4 bytes, 8 bytes past the end of a 4096-byte VRAM allocation"
+	if got := strings.Join(r.Violations, "\n"); got != want || r.Status != 1 {
+		t.Errorf("status %d, want 1 and %q:\n%s", r.Status, want, r.Stderr)
+	}
+}
+
 // TestOracleSanitizeFindsNothingInROCm covers AMD's own copy kernels too.
 func TestOracleSanitizeFindsNothingInROCm(t *testing.T) {
 	kfdsim := rocmtest.New(t)

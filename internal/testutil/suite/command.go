@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -52,7 +53,8 @@ func (c Command) Try(t testing.TB) Result {
 	}
 	args := slices.Concat([]string{enter(t), "env", "--chdir", c.Dir, "--"}, c.Args)
 	if c.Sim != "" {
-		args = slices.Concat([]string{string(c.Sim), "-strict"}, c.Flags, []string{"--"}, args)
+		sanitize := "-sanitize=" + strconv.FormatBool(os.Getenv("GOKFD_TEST_SANITIZE") == "1")
+		args = slices.Concat([]string{string(c.Sim), "-strict", sanitize}, c.Flags, []string{"--"}, args)
 	}
 	ctx, kill := context.WithCancel(t.Context())
 	defer kill()

@@ -68,6 +68,7 @@ type buffer struct {
 
 	tenant    *tenant           // nil unless the runtime has said which part is in use
 	codeFiles map[uint64][]byte // that it has loaded here, by the address of each image
+	images    map[uint64]*image // that reports have looked into, by a page of each
 
 	mappedOn       []*vm
 	dirty          map[uint64]*dirtyChunk // by chunk number

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net/url"
 	"os"
@@ -13,29 +14,43 @@ import (
 // An image is a loaded code object, which only reports look into.
 type image struct {
 	*symbols.Object
-	base uint64
+	base   uint64
+	header [symbols.HeaderSize]byte
 }
 
 // imageAt returns the code object that holds an instruction, or one that knows
 // nothing. Any runtime's starts with its ELF header, on a page boundary.
-func (k *kernelRun) imageAt(pc uint64) image {
-	v := k.queue.vm
-	b := v.bufferAt(pc)
-	header := make([]byte, symbols.HeaderSize)
-	for base := pc - pc%gpuPage; b != nil && b.has(base) && b.isFilled(b.chunkAt(base)); base -= gpuPage {
-		if v.read(base, header) != nil || !symbols.IsHeader(header) {
+func (v *vm) imageAt(pc uint64) *image {
+	b, page := v.bufferAt(pc), pc-pc%gpuPage
+	for at := page; b != nil && b.has(at) && b.isFilled(b.chunkAt(at)); at -= gpuPage {
+		found := b.images[at]
+		if found == nil || found.header != v.headerAt(found.base) { // other code may have replaced it
+			found = v.readImage(b, at)
+		}
+		if found == nil {
 			continue
 		}
-		for _, known := range k.images {
-			if known.base == base {
-				return known
-			}
+		if b.images == nil {
+			b.images = make(map[uint64]*image)
 		}
-		found := image{v.readSymbols(b, base, header), base}
-		k.images = append(k.images, found)
+		b.images[at], b.images[page] = found, found
 		return found
 	}
-	return image{Object: new(symbols.Object)}
+	return &image{Object: new(symbols.Object)}
+}
+
+func (v *vm) headerAt(addr uint64) (header [symbols.HeaderSize]byte) {
+	_ = v.read(addr, header[:]) // zeros are no header
+	return header
+}
+
+// readImage returns the image that starts at an address, or nil.
+func (v *vm) readImage(b *buffer, base uint64) *image {
+	header := v.headerAt(base)
+	if !symbols.IsHeader(header[:]) {
+		return nil
+	}
+	return &image{v.readSymbols(b, base, header[:]), base, header}
 }
 
 // readSymbols prefers an image's file, since only that has source lines.
@@ -117,7 +132,8 @@ func (p *Process) readURI(uri string) []byte {
 	size, _ := strconv.ParseUint(part.Get("size"), 0, 63)
 	switch {
 	case u.Scheme == "file":
-		return readFilePart(u.Path, int64(offset), int64(size))
+		pid, _ := p.client.Identity() // it may be in a container
+		return readFilePart(fmt.Sprintf("/proc/%d/root%s", pid, u.Path), int64(offset), int64(size))
 	case u.Scheme != "memory" || size > maxFile:
 		return nil
 	}

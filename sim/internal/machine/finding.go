@@ -14,6 +14,10 @@ import (
 type kernelMistake struct {
 	isa.Mistake
 	code *buffer // another may come to have its addresses
+
+	// With -g these stand in for the Cause, since unrolling copies an instruction.
+	source string
+	target uint64 // the buffer of an access out of bounds, as a line may have several
 }
 
 // Report implements [isa.Sanitizer].
@@ -22,18 +26,32 @@ func (k *kernelRun) Report(f isa.Finding) {
 	m := v.p.m
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if k.followsFromBounds(f) {
-		return
-	}
-	mistake := kernelMistake{f.Mistake, v.bufferAt(f.Cause)}
-	if m.report.mistakes[mistake] || m.report.perName[f.Name] >= maxPerName {
+	atInstruction := kernelMistake{Mistake: f.Mistake, code: v.bufferAt(f.Cause)}
+	if m.report.mistakes[atInstruction] || m.report.perName[f.Name] >= maxPerName || k.followsFromBounds(f) {
 		return
 	}
 	if m.report.mistakes == nil {
 		m.report.mistakes = make(map[kernelMistake]bool)
 	}
-	m.report.mistakes[mistake] = true
-	v.p.violate(f.Name, "%s", k.describeFinding(f))
+	inSource := k.inSource(atInstruction, f.Addr)
+	if !m.report.mistakes[inSource] {
+		v.p.violate(f.Name, "%s", k.describeFinding(f))
+	}
+	m.report.mistakes[atInstruction], m.report.mistakes[inSource] = true, true
+}
+
+// inSource identifies a mistake by its source line, if that is known.
+func (k *kernelRun) inSource(mistake kernelMistake, addr uint64) kernelMistake {
+	frames := k.framesAt(mistake.Cause)
+	if frames[0].Line == 0 {
+		return mistake
+	}
+	mistake.Cause, mistake.source = 0, describeFrames(frames)
+	if mistake.Name == isa.OutOfBounds {
+		t, _ := k.queue.vm.tenantNear(addr)
+		mistake.target = t.start
+	}
+	return mistake
 }
 
 // followsFromBounds reports whether a finding is only that nothing wrote what a
@@ -61,7 +79,7 @@ func (k *kernelRun) describeFinding(f isa.Finding) string {
 	body := nextLine + instruction(f.Location) + ", in " + k.describeLane(f.Location, f.Lane) + describeFrames(frames)
 	if f.Other.PC != 0 {
 		body += nextLine + f.OtherRole + " " + instruction(f.Other)
-		if f.Name == isa.LDSRace { // otherwise it is the same wave
+		if f.Other.Wave != f.Wave {
 			body += fmt.Sprintf(", in wave %d", f.Other.Wave)
 		}
 		body += describeFrames(k.framesAt(f.Other.PC))
@@ -107,12 +125,12 @@ func (k *kernelRun) name() string {
 }
 
 func (k *kernelRun) functionAt(pc uint64) string {
-	code := k.imageAt(pc)
+	code := k.queue.vm.imageAt(pc)
 	return code.Function(pc - code.base)
 }
 
 func (k *kernelRun) framesAt(pc uint64) []symbols.Frame {
-	code := k.imageAt(pc)
+	code := k.queue.vm.imageAt(pc)
 	return code.Frames(pc - code.base)
 }
 

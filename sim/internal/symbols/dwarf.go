@@ -68,6 +68,10 @@ func fileName(unit *dwarf.Entry, file *dwarf.LineFile) string {
 		return "?"
 	}
 	directory, _ := unit.Val(dwarf.AttrCompDir).(string)
+	name, _ := unit.Val(dwarf.AttrName).(string)
+	if path.IsAbs(name) && file.Name == path.Join(directory, name) { // as debug/dwarf makes of it in DWARF 5
+		return name
+	}
 	return strings.TrimPrefix(path.Clean(file.Name), path.Clean(directory)+"/")
 }
 

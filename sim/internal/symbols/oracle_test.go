@@ -23,12 +23,16 @@ import (
 // TestOracleSymbolizer holds the frames of every word of code to llvm-symbolizer's,
 // and the runtime's own reader of lines to the innermost of them.
 func TestOracleSymbolizer(t *testing.T) {
+	elsewhere := filepath.Join(t.TempDir(), "nested.hip") // so that its path is absolute, as CMake's are
+	simtest.Must(t, os.WriteFile(elsewhere, testenv.Testdata(t, "mistakes/nested.hip"), 0o644))
 	builds := [][]string{
 		{"--offload-arch=gfx1100", "-O3", "-g", "testdata/mistakes/bugs.hip"},
 		{"--offload-arch=gfx90a", "-O0", "-g", "testdata/mistakes/bugs.hip"},
 		{"--offload-arch=gfx942", "-O2", "-g", "-gdwarf-4", "testdata/runtime/kernels.hip"},
 		{"--offload-arch=gfx1201", "-O3", "-gline-tables-only", "-ffunction-sections", "testdata/runtime/kernels.hip"},
-		{"--offload-arch=gfx1030", "-O3", "-g", "testdata/mistakes/nested.hip"},
+		{"--offload-arch=gfx1030", "-O3", "-g", elsewhere},
+		{"--offload-arch=gfx1030", "-O3", "-g", filepath.Join(testenv.Root(t), "testdata/mistakes/nested.hip")},
+		{"--offload-arch=gfx1030", "-O3", "-g", "-gdwarf-4", elsewhere},
 	}
 	for _, flags := range builds {
 		t.Run(strings.Join(flags, " "), func(t *testing.T) {

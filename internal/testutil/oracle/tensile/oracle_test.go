@@ -100,6 +100,7 @@ type gpu struct {
 
 func (g *gpu) open(t *testing.T) {
 	var err error
+	g.config.Sanitize = os.Getenv("GOKFD_TEST_SANITIZE") == "1"
 	g.driver, err = g.config.New(g.profile)
 	simtest.Must(t, err)
 	g.runtime, err = hsa.Open(hsa.WithDriver(g.driver))
