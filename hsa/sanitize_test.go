@@ -235,9 +235,9 @@ func TestArgumentsThatContradictASignature(t *testing.T) {
 		}
 	}
 	type swapped struct {
-		x *hsa.Buffer[float32]
-		n int32
-		f float32
+		X *hsa.Buffer[float32]
+		N int32
+		F float32
 	}
 	r.fails(typeError[swapped](scale), hsa.ErrInvalid, "argument 1", "takes float, not int32")
 
