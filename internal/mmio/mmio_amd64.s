@@ -44,23 +44,27 @@ TEXT ·CopyPackets(SB), NOSPLIT, $0-24
 	MOVQ src+8(FP), SI
 	MOVQ n+16(FP), CX
 
-next:
-	// PREFETCHW 1024(DI), which Go's assembler lacks. The GPU last wrote those slots.
-	BYTE $0x0f; BYTE $0x0d; BYTE $0x8f; LONG $1024
+	// CX counts bytes up to 0, from the ends of both.
+	SHLQ $6, CX
+	ADDQ CX, SI
+	ADDQ CX, DI
+	NEGQ CX
 
-	MOVL   (SI), AX
-	MOVUPS 4(SI), X0
-	MOVUPS 16(SI), X1
-	MOVUPS 32(SI), X2
-	MOVUPS 48(SI), X3
-	MOVUPS X0, 4(DI)
-	MOVUPS X1, 16(DI)
-	MOVUPS X2, 32(DI)
-	MOVUPS X3, 48(DI)
-	MOVL   AX, (DI)
-	ADDQ   $64, SI
-	ADDQ   $64, DI
-	DECQ   CX
+next:
+	// PREFETCHW 1024(DI)(CX*1), which Go's assembler lacks. The GPU last wrote those slots.
+	LONG $0x0f8c0d0f; LONG $1024
+
+	MOVL   (SI)(CX*1), AX
+	MOVUPS 4(SI)(CX*1), X0
+	MOVUPS 16(SI)(CX*1), X1
+	MOVUPS 32(SI)(CX*1), X2
+	MOVUPS 48(SI)(CX*1), X3
+	MOVUPS X0, 4(DI)(CX*1)
+	MOVUPS X1, 16(DI)(CX*1)
+	MOVUPS X2, 32(DI)(CX*1)
+	MOVUPS X3, 48(DI)(CX*1)
+	MOVL   AX, (DI)(CX*1)
+	ADDQ   $64, CX
 	JNZ    next
 	RET
 

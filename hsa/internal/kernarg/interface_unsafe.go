@@ -86,7 +86,7 @@ func (l *Layout) WriteList(block unsafe.Pointer, gpu *mem.GPU, v *Values) (state
 		return Unusual
 	}
 	for i := range params {
-		p, arg := &params[i], (*boxed)(unsafe.Add(v.data, uintptr(i)*unsafe.Sizeof(boxed{})))
+		p, arg := &params[i], *(*boxed)(unsafe.Add(v.data, uintptr(i)*unsafe.Sizeof(boxed{})))
 		to := unsafe.Add(block, p.Offset)
 		switch {
 		case arg.data == nil:

@@ -28,8 +28,9 @@ func (e *FreedError) Unwrap() error { return ErrBufferFreed }
 func (s *Stream) TryLaunch(k *Kernel, g *kernarg.Grid, args *kernarg.Values) (launched bool) {
 	q := s.queue
 	q.mu.Lock()
+	refusal := s.admit(&k.needs)
 	r := q.ring
-	if s.admit(&k.needs) != nil || !k.quick || len(s.after) > 0 || !r.fitsQuickly(&k.Args) {
+	if refusal != nil || !k.quick || len(s.after) > 0 || !r.fitsQuickly(&k.Args) {
 		q.mu.Unlock()
 		return false
 	}

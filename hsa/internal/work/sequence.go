@@ -180,6 +180,9 @@ func (f *frozenSequence) exclude(st *Step) {
 
 // excludedIn returns the excluded steps from first to end-1, in order.
 func (f *frozenSequence) excludedIn(first, end int) []int {
+	if len(f.excluded) == 0 {
+		return nil
+	}
 	if !f.sorted {
 		slices.Sort(f.excluded)
 		f.sorted = true

@@ -122,9 +122,9 @@ func (s *Stream) obstacle(n *needs, want room) (remedy func(Limit) error, err er
 	want.packets += (len(s.after) + aql.MaxDependencies - 1) / aql.MaxDependencies
 	if !r.fits(want) {
 		r.retire()
-	}
-	if !r.fits(want) {
-		return r.roomWaiter(), nil
+		if !r.fits(want) {
+			return r.roomWaiter(), nil
+		}
 	}
 	stocked := r.stockSignals()
 	if !stocked {
