@@ -90,6 +90,10 @@ func (p *Process) getDmabufInfo(a *ioctl.GetDmabufInfoArgs) error {
 		return syscall.EINVAL
 	}
 	a.GPUID, a.Flags = o.gpu.ID, 1<<o.kind
+	// Linux 6.12 takes an APU's VRAM from GTT. 7.3 does not if the carve-out is the larger, as is assumed here.
+	if o.gpu.APU && p.m.cfg.Minor >= minorQueueChecks && !p.m.linux73() {
+		a.Flags = 1 << gttMemory
+	}
 	if o.gemFlags&gemCPUAccess != 0 {
 		a.Flags |= flagPublic
 	}
