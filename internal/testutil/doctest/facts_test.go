@@ -16,6 +16,7 @@ import (
 	"github.com/gokfd/gokfd/internal/testutil/rocmtest"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/sim"
+	"github.com/gokfd/gokfd/sim/simpci"
 )
 
 // rows returns the cells of the page's tables, headings included.
@@ -94,23 +95,23 @@ func TestTroubleshootingQuotesTheSource(t *testing.T) {
 }
 
 // TestSupportTable holds the README's claims to the profiles that the tests of
-// the commands and the comparison with HIP go through.
+// the commands, the comparison with HIP and kfdvm go through.
 func TestSupportTable(t *testing.T) {
-	type claim struct{ Simulated, Checked bool }
+	type claim struct{ Simulated, Checked, Virtual bool }
 	got, want := make(map[string]claim), make(map[string]claim)
 	for _, profile := range sim.Profiles() {
 		switch target, variant, _ := strings.Cut(profile, "-"); variant {
 		case "freebsd":
-			want["FreeBSD "+target] = claim{true, false}
+			want["FreeBSD "+target] = claim{true, false, false}
 		case "":
-			want["Linux "+target] = claim{true, rocmtest.Knows(profile)}
+			want["Linux "+target] = claim{true, rocmtest.Knows(profile), slices.Contains(simpci.Profiles(), profile)}
 		}
 	}
 	target := regexp.MustCompile(`\bgfx[0-9a-f]+\b`)
 	for _, row := range readPage(t, "README.md").rows() {
 		if slices.Contains([]string{"Linux", "FreeBSD"}, row[0]) {
 			for _, name := range target.FindAllString(row[1], -1) {
-				got[row[0]+" "+name] = claim{row[3] == "yes", row[4] == "yes"}
+				got[row[0]+" "+name] = claim{row[3] == "yes", row[4] == "yes", row[5] == "yes"}
 			}
 		}
 	}

@@ -11,27 +11,58 @@ import (
 
 	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/internal/testutil/oracle/amdkfd"
+	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
+	"github.com/gokfd/gokfd/sim"
 	"github.com/gokfd/gokfd/sim/internal/machine"
 )
 
 // TestOracleIoctlTable holds the simulator to the transcripts that
 // TestOracleRealKernel holds the real kernels to. It needs no emulator.
 func TestOracleIoctlTable(t *testing.T) {
-	if runtime.GOOS != "linux" || os.Getpagesize() != 4096 {
-		t.Skip("the transcripts have the errnos and the page size of Linux on amd64")
-	}
+	needLinux(t)
 	for series, minor := range map[string]uint32{"6.12": 17, "6.1": 11} {
 		t.Run(series, func(t *testing.T) {
 			var got strings.Builder
 			for _, c := range amdkfd.Table {
 				runCase(t, c, minor, &got)
 			}
-			want := string(testenv.Testdata(t, "amdkfd/"+series+".txt"))
-			if diff := cmp.Diff(strings.Split(want, "\n"), strings.Split(got.String(), "\n")); diff != "" {
-				t.Errorf("-Linux +simulator:\n%s", diff)
-			}
+			compare(t, series, got.String())
 		})
+	}
+}
+
+// TestOracleGPUTable does the same for the transcripts of TestOracleVirtualGPU.
+func TestOracleGPUTable(t *testing.T) {
+	needLinux(t)
+	for series, minor := range map[string]uint32{"6.1": 11, "6.12": 17, "7.3": 23} {
+		for _, gpu := range []string{"gfx90a", "gfx1100", "gfx1103"} {
+			t.Run(series+"/"+gpu, func(t *testing.T) {
+				var got strings.Builder
+				for _, c := range amdkfd.GPUTable {
+					// The second GPU keeps a profile from bringing its own kernel, of before 2026.
+					d, err := sim.Config{KFDMinor: minor, HardwareOnly: true}.New(gpu, "gfx942")
+					simtest.Must(t, err)
+					simhook.Of(d).Tune(func(k *simhook.Knobs) { k.NoSVM = series != "7.3" }) // as Debian builds them
+					c.Run(amdkfd.Machine{Driver: d}, &got)
+					simtest.Must(t, d.Close())
+				}
+				compare(t, series+"-"+gpu, got.String())
+			})
+		}
+	}
+}
+
+func needLinux(t *testing.T) {
+	if runtime.GOOS != "linux" || os.Getpagesize() != 4096 {
+		t.Skip("the transcripts have the errnos and the page size of Linux on amd64")
+	}
+}
+
+func compare(t *testing.T, name, got string) {
+	want := string(testenv.Testdata(t, "amdkfd/"+name+".txt"))
+	if diff := cmp.Diff(strings.Split(want, "\n"), strings.Split(got, "\n")); diff != "" {
+		t.Errorf("-Linux +simulator:\n%s", diff)
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package amdkfd is one table of ioctl tests for a machine with KFD and no GPU.
+// Package amdkfd has tables of ioctl tests, for KFD without a GPU and with one.
 // A case asserts nothing itself: it writes down what the driver answers. The
 // tests require the same transcript from real kernels and from the simulator.
 package amdkfd

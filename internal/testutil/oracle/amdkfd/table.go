@@ -17,7 +17,7 @@ const (
 	kernelVA  = 0xffff_8000_0000_0000
 )
 
-// Table holds every case.
+// Table holds the cases for a machine with no GPU.
 var Table = slices.Concat(processCases, refusalCases, eventCases)
 
 // resized returns req with another size of argument.

@@ -2,10 +2,11 @@
 
 // Command guest is the part of the tests that runs on the real kernel.
 //
-//	guest reach             fail unless /dev/kfd opens
-//	guest table [CASE...]   print the transcript of the ioctl table
-//	guest open              print what opening the runtime says
-//	guest hang              at the end of standard input, wait for ever
+//	guest reach                 fail unless /dev/kfd opens
+//	guest table [CASE...]       print the transcript of the ioctl table
+//	guest gpu-table [CASE...]   likewise, of the table for a GPU
+//	guest open                  print what opening the runtime says
+//	guest hang                  at the end of standard input, wait for ever
 package main
 
 import (
@@ -41,21 +42,23 @@ func main() {
 		_, err := os.OpenFile(ioctl.KFDPath, os.O_RDWR, 0)
 		check(err)
 	case "table":
-		table(flag.Args()[1:])
+		table(amdkfd.Table, flag.Args()[1:])
+	case "gpu-table":
+		table(amdkfd.GPUTable, flag.Args()[1:])
 	case "open":
 		_, err := hsa.Open()
 		fmt.Printf("ErrNoGPU=%t ErrNoHardware=%t %v\n", errors.Is(err, topology.ErrNoGPU), errors.Is(err, topology.ErrNoHardware), err)
 	case "hang":
 		hang()
 	default:
-		log.Fatal("usage: guest reach|table|open|hang")
+		log.Fatal("usage: guest reach|table|gpu-table|open|hang")
 	}
 }
 
 // table runs each case in a process of its own, because KFD state lasts as long
 // as a process.
-func table(names []string) {
-	for _, c := range amdkfd.Table {
+func table(cases []amdkfd.Case, names []string) {
+	for _, c := range cases {
 		switch {
 		case len(names) > 0 && !slices.Contains(names, c.Name):
 		case len(names) == 1:
@@ -63,7 +66,7 @@ func table(names []string) {
 			check(err)
 			c.Run(amdkfd.Machine{Driver: d, Sleepers: func() int { return len(sleepers()) }, Interrupt: interrupt}, os.Stdout)
 		default:
-			cmd := exec.Command(os.Args[0], "table", c.Name)
+			cmd := exec.Command(os.Args[0], flag.Arg(0), c.Name)
 			cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 			check(cmd.Run())
 		}
