@@ -123,6 +123,28 @@ func TestExportAndImport(t *testing.T) {
 	r.fails(err, hsa.ErrInvalid, "at least one")
 }
 
+// Linux 6.12 calls an APU's memory GTT, so its import is host memory that the CPU does not map.
+func TestImportOnAnAPU(t *testing.T) {
+	simtest.NeedsKFD(t, 12, "EXPORT_DMABUF")
+	r := simRig(t, "gfx1103")
+	for _, n := range []int{os.Getpagesize() / 4, 1 << 20} {
+		x, err := hsa.AllocExportable[uint32](r.dev, n)
+		r.ok(err)
+		file, err := x.Export()
+		r.ok(err)
+		y, err := hsa.Import[uint32](r.dev, file)
+		r.ok(err)
+		r.ok(file.Close())
+
+		r.ok(y.Fill(r.s, 7))
+		r.ok(y.Upload(r.s, ramp(n)))
+		r.step(r.s, y, 3, 1)
+		want := stepped(ramp(n), 3, 1)
+		r.holds(r.s, y, want)
+		r.holds(r.s, x, want)
+	}
+}
+
 func TestImportNeedsPeerAccess(t *testing.T) {
 	simtest.NeedsKFD(t, 12, "EXPORT_DMABUF")
 	r := simRig(t, "gfx1100-smallbar,gfx1100-smallbar")
