@@ -5,6 +5,7 @@ package hazards
 import (
 	"errors"
 	"os"
+	"runtime"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -24,13 +25,26 @@ func (r *rig) pinned(words int) (*hsa.Buffer[uint32], []byte) {
 	return b, pages
 }
 
+// evict empties VRAM or GTT. The kernel goes on until nothing is left, while KFD
+// brings a process back 100 ms after each eviction. An emulated processor wins
+// that race only if it is not shared with KFD's worker.
+func (r *rig) evict(control string) {
+	r.Helper()
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	path := r.debugFile(0, control)
+	r.ok(unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_FIFO, Priority: 60}, 0))
+	r.read(path)
+	r.ok(unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_NORMAL}, 0))
+}
+
 func TestEviction(t *testing.T) {
 	r := newRig(t)
 	for _, control := range []string{"amdgpu_evict_vram", "amdgpu_evict_gtt"} {
 		data := r.holding(1 << 18)
 		own, _ := r.pinned(4096)
 		open := r.block()
-		r.read(r.debugFile(0, control))
+		r.evict(control)
 		open()
 		r.ok(r.use(data))
 		r.ok(r.use(own))
