@@ -71,9 +71,9 @@ func typeError[Args any](k *hsa.Kernel) error {
 
 func TestTypedRefusesWrongStructs(t *testing.T) {
 	type fields[X, Mul any] struct {
-		x      X
-		mul    Mul
-		add, n uint32
+		Out    X
+		Mul    Mul
+		Add, N uint32
 	}
 	type buffer = *hsa.Buffer[uint32]
 	r := anyRig(t)
