@@ -130,7 +130,7 @@ func (r *kernelRing) submit(packets ...any) {
 		r.put(int(r.written%ringDwords), []uint32{w})
 		r.written++
 	}
-	r.k.guest.doorbell(r.doorbell, r.written*r.unit)
+	r.k.doorbell(r.doorbell, r.written*r.unit)
 }
 
 func pm4(opcode int, body ...any) []uint32 {
