@@ -70,6 +70,17 @@
   .endif
 .endm
 
+// On gfx12, once a vector instruction has read a scalar register, a scalar one may
+// miss a later write to that register. Eight ds_nop end this for either wave size,
+// as in LLVM's AMDGPUWaitSGPRHazards and the kernel's handler.
+.macro forget_scalar_reads
+  .if GFX >= 12
+    .rept 8
+      ds_nop
+    .endr
+  .endif
+.endm
+
 // Stores ttmp[0:1] at the address in ttmp[2:3], and waits until it is there. gfx9
 // takes a scalar store, as in ROCr's handler for PC sampling. Later GPUs have
 // none, so one lane does it, once no load can still land in its registers.
@@ -83,15 +94,14 @@
     .if GFX < 12
       s_waitcnt vmcnt(0) expcnt(0) lgkmcnt(0)
     .else
-      s_wait_loadcnt_dscnt 0
-      s_wait_samplecnt 0
-      s_wait_bvhcnt 0
+      s_wait_idle  // a store at system scope may overlap no other access
     .endif
     s_mov_b64 exec, 1
     settle
     v_mov_b32 v0, ttmp0
     v_mov_b32 v1, ttmp1
     v_mov_b32 v2, 0
+    forget_scalar_reads
     settle
     .if GFX < 12
       global_store_dwordx2 v2, v[0:1], ttmp[2:3] glc slc

@@ -164,3 +164,35 @@ func TestUndefinedRegistersHoldGarbage(t *testing.T) {
 		}
 	})
 }
+
+// The interpreter has no hazards, so this reads the handler. On gfx12 a scalar register
+// that a vector instruction has read is unsafe to rewrite until eight ds_nop in a row.
+func TestTrapHandlerEndsTheScalarReadHazard(t *testing.T) {
+	set, err := asm.ForTarget("gfx1201")
+	if err != nil {
+		t.Fatal(err)
+	}
+	reads, nops, hazard := 0, 0, false
+	for code := trapHandler(t, "gfx1201"); len(code) > 0; {
+		in, err := set.Decode(code, true)
+		if err != nil {
+			t.Fatal(err)
+		}
+		code = code[in.Size:]
+		nops++
+		if in.Name != "ds_nop" {
+			nops = 0
+		}
+		switch source := in.Args[asm.Src0]; {
+		case strings.HasPrefix(in.Name, "v_") && source.File == asm.Scalar && source.Reg < sink:
+			reads, hazard = reads+1, true
+		case nops == 8:
+			hazard = false
+		case hazard && in.Args[asm.Dst].File == asm.Scalar:
+			t.Fatalf("%s writes a scalar register while the hazard lasts", in.Name)
+		}
+	}
+	if reads != 2 {
+		t.Errorf("%d vector instructions read a scalar register, want the two that take the PC", reads)
+	}
+}
