@@ -97,6 +97,9 @@ func TestTheLowLayersRefuseNilAndZeroHandles(t *testing.T) {
 	for _, g := range []*kfd.GPU{nil, {}} {
 		refused(g, r.dev.Signals(), "Process.Acquire")
 		r.fails(trap.Install(g), nil, "Process.Acquire")
+		if g.TrapHandler() != nil || trap.PC(g) != 0 {
+			t.Error("a GPU that is none has a trap handler")
+		}
 		r.fails(errorOf(signal.NewPool(g).New(1)), nil, "NewPool")
 		m, err := r.dev.KFD().Alloc(1, kfd.Host)
 		r.ok(err)

@@ -117,6 +117,9 @@ func (g *GPU) SetTrapHandler(code []byte) error {
 // may keep records. It is nil before [GPU.SetTrapHandler], and must not be used
 // once the process has closed.
 func (g *GPU) TrapHandler() []byte {
+	if g.isNil() {
+		return nil
+	}
 	if memory := g.trapCode.Load(); memory != nil {
 		return *memory
 	}

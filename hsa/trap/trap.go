@@ -76,9 +76,6 @@ func Install(g *kfd.GPU) error {
 // wave of the GPU, or 0 if it has recorded none. It records no bad access to memory,
 // since a wave has run on by then. The GPU's process must not be closed meanwhile.
 func PC(g *kfd.GPU) uint64 {
-	if g == nil {
-		return 0
-	}
 	memory := g.TrapHandler()
 	if len(memory) < recordOffset+recordSize {
 		return 0
