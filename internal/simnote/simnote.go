@@ -4,6 +4,7 @@ package simnote
 
 import (
 	"os"
+	"runtime"
 	"unsafe"
 
 	"github.com/gokfd/gokfd/kfd/ioctl"
@@ -56,6 +57,7 @@ func (l Listener) Code(addr uint64, file []byte) {
 func (l Listener) send(kind Kind, addr uint64, size int, data []byte) {
 	if l != nil {
 		l(&Note{kind, addr, uint64(size), unsafe.SliceData(data), uint64(len(data))})
+		runtime.KeepAlive(data) // the simulator reads it by its address alone
 	}
 }
 
