@@ -22,11 +22,12 @@ func (k *Kernel) checkSignature(i int, t reflect.Type) error {
 		return nil
 	}
 	info := k.work.Info
-	declared := info.Args[i].TypeName
+	declared, numberNamed := info.Args[i].TypeName, openCLNumber
 	if types := cxxname.Parameters(info.Name); declared == "" && len(types) == len(info.Args) {
-		declared = types[i]
+		declared, numberNamed = types[i], cxxNumber
 	}
-	want, pointers := declaredNumber(declared)
+	name, pointers := elementOf(declared)
+	want := numberNamed(name)
 	if pointers == 0 && goNumber(t).contradicts(want) {
 		return invalid("the kernel takes %s, not %v; convert the value", declared, t)
 	}
@@ -63,31 +64,50 @@ func goNumber(t reflect.Type) number {
 	return number{t.Size(), t.Kind() == reflect.Float32 || t.Kind() == reflect.Float64}
 }
 
-// declaredNumber returns the numbers that a type of C++ or OpenCL is made of, and
-// how many pointers lead to them.
-func declaredNumber(declared string) (n number, pointers int) {
+// elementOf returns the first word, after any sign, of the name of what a type of C++
+// or OpenCL is made of, and how many pointers lead to that. The name is empty if it
+// would mislead.
+func elementOf(declared string) (name string, pointers int) {
 	pointers = strings.Count(declared, "*") + strings.Count(declared, "&")
 	declared = strings.TrimPrefix(declared, "HIP_vector_type<")
 	words := strings.FieldsFunc(declared, func(r rune) bool { return strings.ContainsRune(" ,*&", r) })
 	switch {
 	case len(words) == 0 || words[0] == "long" && slices.Contains(words, "double"):
-		return number{}, pointers
+		return "", pointers
 	case strings.ContainsAny(strings.Replace(declared, "__vector(", "", 1), "<("): // a template, or a function
-		return number{}, pointers
+		return "", pointers
 	case words[0] == "unsigned" || words[0] == "signed":
 		words = append(words[1:], "int")
 	}
-	name := strings.TrimRight(words[0], "123468") // the length of an OpenCL vector
-	for i, names := range [...]string{"char uchar bool", "short ushort half __half _Float __bf", "int uint", "long ulong"} {
-		if slices.Contains(strings.Fields(names), name) {
-			return number{size: 1 << i}, pointers
-		}
-	}
+	return words[0], pointers
+}
+
+// cxxNumber knows the types of the language and of HIP. A name such as float16 can
+// only be the user's class or enum.
+func cxxNumber(name string) number {
 	switch name {
+	case "char", "bool":
+		return number{1, false}
+	case "short", "half", "__half", "__half2", "_Float16", "__bf16":
+		return number{2, false}
+	case "int":
+		return number{4, false}
+	case "long":
+		return number{8, false}
 	case "float":
-		return number{4, true}, pointers
+		return number{4, true}
 	case "double":
-		return number{8, true}, pointers
+		return number{8, true}
 	}
-	return number{}, pointers
+	return number{}
+}
+
+// openCLNumber also knows uint and float4. A name such as int64 is a typedef.
+func openCLNumber(name string) number {
+	element := strings.TrimRight(name, "0123456789")
+	switch name[len(element):] {
+	case "", "2", "3", "4", "8", "16":
+		return cxxNumber(strings.TrimPrefix(element, "u"))
+	}
+	return number{}
 }

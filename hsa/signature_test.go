@@ -25,13 +25,30 @@ func TestTheNumbersOfDeclaredTypes(t *testing.T) {
 		t.Fatalf("%s has the types %q", cxxname.Demangle(name), types)
 	}
 	for i, text := range types {
-		if n, pointers := declaredNumber(text); (declared{n, pointers}) != want[i] {
+		element, pointers := elementOf(text)
+		if n := cxxNumber(element); (declared{n, pointers}) != want[i] {
 			t.Errorf("%s is %v behind %d pointers, want %v", text, n, pointers, want[i])
 		}
 	}
 	for _, name := range []string{"plain", "_Z4nonev", "_Z8variable"} {
 		if types := cxxname.Parameters(name); types != nil {
 			t.Errorf("%s has the types %q", name, types)
+		}
+	}
+}
+
+func TestTheUsersTypesAreNoNumbers(t *testing.T) {
+	for _, class := range []string{"float16", "float8", "int4", "uint"} {
+		if n := cxxNumber(class); n != (number{}) {
+			t.Errorf("the class %s is taken for %v", class, n)
+		}
+	}
+	for name, want := range map[string]number{
+		"int64": {}, "uint64": {}, "float64": {}, "uint128": {}, // typedefs
+		"float16": {4, true}, "uchar3": {1, false}, "ulong": {8, false}, "half8": {2, false},
+	} {
+		if n := openCLNumber(name); n != want {
+			t.Errorf("OpenCL's %s is taken for %v, want %v", name, n, want)
 		}
 	}
 }
