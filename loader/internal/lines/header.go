@@ -13,7 +13,7 @@ type header struct {
 
 // An entry is a directory or a file. Directory 0 is where the compiler ran.
 type entry struct {
-	name      string
+	name      []byte // not a copy, since any number of entries may share it
 	directory uint64
 }
 
@@ -44,7 +44,7 @@ func readHeader(r *reader, names []byte) (h header, ok bool) {
 // entries4 reads a list of DWARF 4, which leaves out entry 0.
 func (r *reader) entries4(areFiles bool) []entry {
 	list := []entry{{}}
-	for name := r.text(); name != ""; name = r.text() {
+	for name := r.text(); len(name) > 0; name = r.text() {
 		e := entry{name: name}
 		if areFiles {
 			e.directory = r.unsigned()
@@ -90,7 +90,7 @@ func (r *reader) entries5(names []byte) (list []entry) {
 	return list
 }
 
-func (r *reader) value(form uint64, names []byte) (text string, number uint64) {
+func (r *reader) value(form uint64, names []byte) (text []byte, number uint64) {
 	switch form {
 	case formString:
 		return r.text(), 0
@@ -99,13 +99,13 @@ func (r *reader) value(form uint64, names []byte) (text string, number uint64) {
 		at.bytes(r.fixed(4))
 		return at.text(), 0
 	case formUnsigned:
-		return "", r.unsigned()
+		return nil, r.unsigned()
 	case formData16:
 		r.bytes(16)
 	default:
 		r.rest = nil
 	}
-	return "", 0
+	return nil, 0
 }
 
 func (h *header) path(file uint64) string {
@@ -113,8 +113,9 @@ func (h *header) path(file uint64) string {
 		return "?"
 	}
 	f := h.files[file]
-	if strings.HasPrefix(f.name, "/") || f.directory == 0 || f.directory >= uint64(len(h.directories)) {
-		return f.name
+	name := string(f.name)
+	if strings.HasPrefix(name, "/") || f.directory == 0 || f.directory >= uint64(len(h.directories)) {
+		return name
 	}
-	return h.directories[f.directory].name + "/" + f.name
+	return string(h.directories[f.directory].name) + "/" + name
 }

@@ -53,9 +53,9 @@ func (r *reader) signed() int64 {
 
 // text reads a name that ends with a zero byte. No path is longer than its limit,
 // and names that share their bytes must not make reading them quadratic.
-func (r *reader) text() string {
+func (r *reader) text() []byte {
 	const limit = 4096
 	text, _, _ := bytes.Cut(r.rest[:min(len(r.rest), limit)], []byte{0})
 	r.bytes(uint64(len(text)) + 1)
-	return string(text)
+	return text
 }

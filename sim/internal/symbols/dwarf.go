@@ -78,10 +78,16 @@ func fileName(unit *dwarf.Entry, file *dwarf.LineFile) string {
 // functionsAround reads the rest of a unit. It returns the function that holds an
 // address, and then each inlined call within it that does.
 func (o *Object) functionsAround(entries *dwarf.Reader, addr uint64) (scopes []*dwarf.Entry) {
-	for {
+	// The depth ends the loop, since a damaged unit can give null entries for ever.
+	for depth := 1; depth > 0; {
 		e, err := entries.Next()
-		if e == nil || err != nil || e.Tag == dwarf.TagCompileUnit {
+		switch {
+		case e == nil || err != nil || e.Tag == dwarf.TagCompileUnit:
 			return scopes
+		case e.Tag == 0:
+			depth--
+		case e.Children:
+			depth++
 		}
 		if e.Tag != dwarf.TagSubprogram && e.Tag != dwarf.TagInlinedSubroutine {
 			continue
@@ -95,6 +101,7 @@ func (o *Object) functionsAround(entries *dwarf.Reader, addr uint64) (scopes []*
 			scopes = append(scopes, e)
 		}
 	}
+	return scopes
 }
 
 // nameOf follows an entry to the declaration that has its name.

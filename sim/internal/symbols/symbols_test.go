@@ -69,3 +69,18 @@ func TestDamageIsNoPanic(t *testing.T) {
 		t.Errorf("%d of 200 damaged files have lines, so the damage misses its mark", withLines)
 	}
 }
+
+// debug/dwarf does not move past such a number, and reports no error.
+func TestAUnitThatEndsWithinANumberIsNoHang(t *testing.T) {
+	code, _ := bugs(t)
+	f, err := elf.NewFile(bytes.NewReader(code.DebugFile()))
+	simtest.Must(t, err)
+	info := f.Section(".debug_info")
+	file := slices.Clone(code.DebugFile())
+	file[info.Offset+info.Size-1] = 0x80
+	pc := entry(code.Kernels[0])
+	got, want := symbols.FromFile(file).Frames(pc), symbols.FromFile(code.DebugFile()).Frames(pc)
+	if !slices.Equal(got, want) || got[0].Line == 0 {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
