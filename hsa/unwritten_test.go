@@ -24,7 +24,9 @@ func firstOf(r *rig, b *hsa.Buffer[float32], n int) *hsa.Buffer[float32] {
 // Each way to write a buffer writes all but its last element.
 func TestWhatCountsAsWritten(t *testing.T) {
 	ways := map[string]func(r *rig, x *hsa.Buffer[float32], n int){
-		"upload": func(r *rig, x *hsa.Buffer[float32], n int) { r.ok(firstOf(r, x, n-1).Upload(r.s, make([]float32, n-1))) },
+		"upload": func(r *rig, x *hsa.Buffer[float32], n int) {
+			r.ok(firstOf(r, x, n-1).Upload(r.s, make([]float32, n-1)))
+		},
 		"fill":   func(r *rig, x *hsa.Buffer[float32], n int) { r.ok(firstOf(r, x, n-1).Fill(r.s, 7)) },
 		"kernel": func(r *rig, x *hsa.Buffer[float32], n int) { r.runs("off_by_one", hsa.Cover(n, 256), x, int32(n-2)) },
 		"copy": func(r *rig, x *hsa.Buffer[float32], n int) { // which takes back what the fill gave
