@@ -4,6 +4,7 @@ package hazards
 
 import (
 	"context"
+	"errors"
 	"testing"
 
 	"github.com/gokfd/gokfd/hsa"
@@ -19,7 +20,9 @@ func TestPageFault(t *testing.T) {
 		simtest.WantError(t, r.stream.Sync(r.soon()), context.DeadlineExceeded, "report no memory fault")
 		r.abandon()
 	} else {
-		fault := r.wantFault(r.stream.Sync(r.ctx), hsa.MemoryFault)
+		err := r.stream.Sync(r.ctx)
+		r.wantFault(err, hsa.MemoryFault)
+		fault, _ := errors.AsType[*hsa.Fault](err)
 		if fault.Addr != wild {
 			t.Errorf("the fault is at %#x, not at %#x", fault.Addr, wild)
 		}

@@ -37,10 +37,11 @@ func TestResetOfAnotherGPU(t *testing.T) {
 	r := newRig(t)
 	data := r.holding(4096)
 	r.reset(1)
-	fault := r.wantFault(r.use(data), hsa.Reset)
-	reset, _ := errors.AsType[*kfd.Reset](fault)
+	err := r.use(data)
+	r.wantFault(err, hsa.Reset)
+	reset, _ := errors.AsType[*kfd.Reset](err)
 	if r.minor() >= linux612 && (reset.Other == nil || reset.Other.GPUID != r.rt.GPUs()[1].GPUID) {
-		t.Errorf("the fault does not name GPU 1: %v", fault)
+		t.Errorf("the fault does not name GPU 1: %v", err)
 	}
 	r.closeFailed()
 	worksInNewProcess(t)

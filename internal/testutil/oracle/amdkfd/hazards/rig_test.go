@@ -184,14 +184,13 @@ func (r *rig) soon() context.Context {
 	return ctx
 }
 
-func (r *rig) wantFault(err error, kind hsa.FaultKind) *hsa.Fault {
+func (r *rig) wantFault(err error, kind hsa.FaultKind) {
 	r.Helper()
 	fault, ok := errors.AsType[*hsa.Fault](err)
 	if !ok || fault.Kind != kind {
 		r.Fatalf("got %v, want a %v", err, kind)
 	}
 	r.Log(err)
-	return fault
 }
 
 // closeFailed closes a runtime that may report its fault once more.
