@@ -57,6 +57,9 @@ func (p *Process) Acquire(node *topology.GPU) (*GPU, error) {
 	}
 	s, err := p.acquireSpace(node.Node)
 	if err == nil {
+		err = p.acquireOtherVMs()
+	}
+	if err == nil {
 		err = p.enableRuntime()
 	}
 	if err == nil {
@@ -70,8 +73,27 @@ func (p *Process) Acquire(node *topology.GPU) (*GPU, error) {
 	return g, nil
 }
 
-// acquireSpace remembers each step, since none can be undone or repeated.
-func (p *Process) acquireSpace(node *topology.Node) (*space, error) {
+// acquireOtherVMs does what ROCr does on every kernel. Linux 6.1 crashes when it
+// restores an evicted process that has not acquired each of its GPUs, hidden ones too.
+func (p *Process) acquireOtherVMs() error {
+	if p.k.minor >= runtimeEnableMinor || p.caps.OnlyMajor != 0 {
+		return nil
+	}
+	for _, n := range p.system.Nodes {
+		if n.Err != nil || !n.IsGPU() || p.aperturesOf(n) == nil {
+			continue
+		}
+		_, err := p.acquireVM(n)
+		cannotOpen := errors.Is(err, topology.ErrNoGPU) // which must not cost us the others
+		if err != nil && !cannotOpen {
+			return err
+		}
+	}
+	return nil
+}
+
+// acquireVM and acquireSpace remember each step, since none can be undone or repeated.
+func (p *Process) acquireVM(node *topology.Node) (*space, error) {
 	s := p.k.spaces[node.GPUID]
 	if s == nil {
 		apertures := p.aperturesOf(node)
@@ -92,11 +114,16 @@ func (p *Process) acquireSpace(node *topology.Node) (*space, error) {
 		}
 		s.acquired = true
 	}
-	if s.ready {
-		return s, nil
+	return s, nil
+}
+
+func (p *Process) acquireSpace(node *topology.Node) (*space, error) {
+	s, err := p.acquireVM(node)
+	if err != nil || s.ready {
+		return s, err
 	}
 	// On gfx10 only this call sets the LDS and scratch bases.
-	err := call(p, ioctl.AMDKFD_IOC_SET_MEMORY_POLICY, &ioctl.SetMemoryPolicyArgs{
+	err = call(p, ioctl.AMDKFD_IOC_SET_MEMORY_POLICY, &ioctl.SetMemoryPolicyArgs{
 		GPUID:           node.GPUID,
 		DefaultPolicy:   ioctl.KFD_IOC_CACHE_POLICY_NONCOHERENT,
 		AlternatePolicy: ioctl.KFD_IOC_CACHE_POLICY_COHERENT,

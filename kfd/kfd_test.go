@@ -186,6 +186,14 @@ func TestQueueErrors(t *testing.T) {
 	}
 }
 
+// The simulator objects if one is left out, as the real Linux 6.1 would by crashing.
+func TestOldKernelHasEveryGPUAcquired(t *testing.T) {
+	t.Setenv("ROCR_VISIBLE_DEVICES", "0")
+	_, g := open(t, simtest.New(t, sim.Config{KFDMinor: 11}, "gfx90a,gfx1030,gfx1100"))
+	_, err := g.NewQueue(sdmaConfig(t, g))
+	simtest.Must(t, err)
+}
+
 // A sleeping GPU from gfx11 on would not answer RUNTIME_ENABLE.
 func TestRuntimeIsEnabledOnceEveryScheduledGPUIsAwake(t *testing.T) {
 	simtest.NeedsKFD(t, 13, "RUNTIME_ENABLE")

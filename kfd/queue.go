@@ -143,7 +143,7 @@ func (c QueueConfig) check() error {
 		return errors.New("the ring must be live memory whose size is a power of two, 2 GiB at most")
 	case c.Pointers == nil || !c.Pointers.allocated || c.Pointers.cpuAddr != c.Pointers.addr || c.Pointers.size != pageSize:
 		return errors.New("the pointers must lie in host memory of exactly one page")
-	case c.Pointers.flags&ioctl.KFD_IOC_ALLOC_MEM_FLAGS_GTT == 0: // on gfx11, Linux 6.1 takes VRAM and then crashes
+	case c.Pointers.flags&ioctl.KFD_IOC_ALLOC_MEM_FLAGS_GTT == 0: // on gfx11, Linux 6.1 takes VRAM, and then fails to restore it
 		return errors.New("the pointers must lie in host memory, not in VRAM")
 	case !inPage(c.WriteOffset) || !inPage(c.ReadOffset) || c.WriteOffset == c.ReadOffset:
 		return fmt.Errorf("pointer offsets %d and %d must be different multiples of 8 inside the page", c.WriteOffset, c.ReadOffset)

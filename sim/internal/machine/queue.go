@@ -156,6 +156,7 @@ func (p *Process) createQueue(a *ioctl.CreateQueueArgs) error {
 	a.DoorbellOffset = p.kfdOffset(mmapDoorbell, a.GPUID, v.doorbells) + 8*uint64(q.doorbellID)
 	q.Args = *a
 	q.enlist()
+	p.checkAllAcquired()
 	return nil
 }
 

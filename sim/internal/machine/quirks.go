@@ -43,6 +43,19 @@ func (v *vm) writeToScheduler() error {
 	return nil
 }
 
+// checkAllAcquired objects to what makes an old kernel crash at the process's next
+// eviction: restore_process_queues_cpsch takes the page table of every GPU.
+func (p *Process) checkAllAcquired() {
+	if p.m.cfg.Minor >= minorRuntimeEnable {
+		return
+	}
+	for _, v := range p.vms {
+		if v.render == nil && !p.m.forbidden(v.gpu) {
+			p.disapprove(unacquiredGPU, "the process has a queue and has not acquired %v, so an eviction would crash this kernel", v.gpu)
+		}
+	}
+}
+
 func (m *Machine) forbidden(g *gpu) bool { return m.knobs.Forbidden>>g.index&1 != 0 }
 
 // checkEngine holds a copy against the erratum for which ROCr confines the

@@ -14,6 +14,7 @@ const (
 	leak              = "leak"
 	nonzeroPad        = "nonzero-pad"
 	wrongRenderNode   = "wrong-render-node"
+	unacquiredGPU     = "unacquired-gpu"
 	sleepingGPU       = "sleeping-gpu"
 	noMemoryPolicy    = "no-memory-policy"
 	unreservedAddress = "unreserved-address"

@@ -45,10 +45,18 @@ func beforeAcquire(name string, run func(*gpu)) Case {
 			p.logf("no GPU: %v", err)
 			return
 		}
-		g := &gpu{process: p, node: nodes[first], id: nodes[first].GPUID}
-		g.render = g.openRenderNode()
-		run(g)
+		for _, node := range nodes[first+1:] { // or Linux 6.1 may crash at an eviction
+			other := newGPU(p, node)
+			other.acquire("", other.render)
+		}
+		run(newGPU(p, nodes[first]))
 	}}
+}
+
+func newGPU(p *process, node *topology.Node) *gpu {
+	g := &gpu{process: p, node: node, id: node.GPUID}
+	g.render = g.openRenderNode()
+	return g
 }
 
 // onGPU makes a case that starts after ACQUIRE_VM.

@@ -90,7 +90,7 @@ var queueCases = []Case{
 		try("with no read pointer", func(q *queueArgs) { q.ReadPointerAddress = 0 })
 		try("with the read pointer in a user page", func(q *queueArgs) { q.ReadPointerAddress = user.VAAddr })
 		try("with the write pointer in two pages", func(q *queueArgs) { q.WritePointerAddress = twoPages })
-		if g.node.Target.Major < 11 || g.minor() > linux61 { // or the kernel crashes
+		if g.node.Target.Major < 11 || g.minor() > linux61 { // or the kernel evicts the process, and may crash
 			try("with the write pointer in VRAM", func(q *queueArgs) { q.WritePointerAddress = g.mapped(page, vram).VAAddr })
 			try("with the write pointer in public VRAM", func(q *queueArgs) { q.WritePointerAddress = g.mapped(page, public).VAAddr })
 		}
