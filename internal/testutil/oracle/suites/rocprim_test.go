@@ -18,10 +18,12 @@ func TestOracleRocPRIM(t *testing.T) {
 	// Each case of a sort, or of an algorithm for the whole device, runs on up to a million items.
 	whole := []share{{"test_device_*", 2}, {"test_block_sort_*", 2}, {"test_*", 40}}
 	const billionsOfItems = "*Large*:*Over4G*"
+	// With segments of 2 to 10 items, a million items are some 170,000 workgroups.
+	const tinySegments = "*SegmentedReduce/5.*:*SegmentedReduce/7.*:*SegmentedReduce/9.*:*SegmentedReduce/11.*"
 	tests := collection{
 		dir:    programs + "librocprim-tests",
 		shares: choose(t, sample, whole),
-		filter: "-" + billionsOfItems,
+		filter: "-" + billionsOfItems + ":" + tinySegments,
 	}
 	onEachGPU(t, func(t *testing.T, c suite.Command) {
 		tests.run(t, c, 79)
