@@ -62,9 +62,9 @@ func alloc[T any](d *Device, n int, kind kfd.MemoryKind) (*Buffer[T], error) {
 	if err := d.enter(); err != nil {
 		return nil, err
 	}
-	defer d.leave()
 	b := new(Buffer[T])
 	b.view, err = d.work.Alloc(&b.own, mem.Request{Size: size, Kind: kind, Role: mem.Buffer})
+	d.leave()
 	if err != nil {
 		return nil, err
 	}
@@ -200,8 +200,8 @@ func (b *Buffer[T]) Free() error {
 	if err := system.Enter(); err != nil {
 		return err
 	}
-	defer system.Leave()
 	first := system.Free(a)
+	system.Leave()
 	if !first {
 		return work.ErrBufferFreed
 	}

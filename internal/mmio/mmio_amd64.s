@@ -1,5 +1,8 @@
 #include "textflag.h"
 
+// PREFETCHW 1024(DI)(CX*1), which Go's assembler lacks.
+#define PREFETCHW_AHEAD LONG $0x0f8c0d0f; LONG $1024
+
 // Cached memory keeps the order of plain loads and stores. ROCr, too, fences
 // only before the doorbell (AqlQueue::StoreRelaxed).
 
@@ -51,8 +54,7 @@ TEXT ·CopyPackets(SB), NOSPLIT, $0-24
 	NEGQ CX
 
 next:
-	// PREFETCHW 1024(DI)(CX*1), which Go's assembler lacks. The GPU last wrote those slots.
-	LONG $0x0f8c0d0f; LONG $1024
+	PREFETCHW_AHEAD // the GPU last wrote those slots
 
 	MOVL   (SI)(CX*1), AX
 	MOVUPS 4(SI)(CX*1), X0
@@ -66,6 +68,20 @@ next:
 	MOVL   AX, (DI)(CX*1)
 	ADDQ   $64, CX
 	JNZ    next
+	RET
+
+TEXT ·PrefetchAhead(SB), NOSPLIT|NOFRAME, $0-24
+	MOVQ slot+0(FP), DI
+	XORL CX, CX
+	PREFETCHW_AHEAD
+	MOVQ block+8(FP), DI
+	MOVQ size+16(FP), DX
+
+next:
+	PREFETCHW_AHEAD
+	ADDQ $64, CX
+	CMPQ CX, DX
+	JB   next
 	RET
 
 TEXT ·ReadBack(SB), NOSPLIT, $0-9

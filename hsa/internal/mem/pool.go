@@ -46,12 +46,15 @@ func (p *pool) init(g *GPU, kind kfd.MemoryKind) {
 
 // cached returns a block that the pool has, or nil.
 func (p *pool) cached(r Request) *Block {
+	var b *Block
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	if r.Size > MaxSmall {
-		return p.takeLarge(r)
+		b = p.takeLarge(r)
+	} else {
+		b = p.takeSmall(r)
 	}
-	return p.takeSmall(r)
+	p.mu.Unlock()
+	return b
 }
 
 // get is cached, with the driver's help if need be.
@@ -257,7 +260,13 @@ func (p *pool) keepAtMost(limit int) (surplus bool) {
 // put takes a block back, and reports whether that has made memory surplus.
 func (p *pool) put(b *Block) (surplus bool) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
+	surplus = p.takeBack(b)
+	p.mu.Unlock()
+	return surplus
+}
+
+// takeBack is called with p.mu held.
+func (p *pool) takeBack(b *Block) (surplus bool) {
 	b.region.live--
 	b.tenant.freed = true
 	switch b.class {

@@ -7,6 +7,7 @@ import (
 	"github.com/gokfd/gokfd/hsa/aql"
 	"github.com/gokfd/gokfd/hsa/internal/kernarg"
 	"github.com/gokfd/gokfd/hsa/internal/mem"
+	"github.com/gokfd/gokfd/internal/mmio"
 	"github.com/gokfd/gokfd/kfd"
 	"github.com/gokfd/gokfd/loader"
 )
@@ -36,6 +37,8 @@ func (s *Stream) TryLaunch(k *Kernel, g *kernarg.Grid, args *kernarg.Values) (la
 	}
 	offset := r.argHead % argRingSize
 	block := unsafe.Pointer(&r.args.bytes[offset])
+	slot := r.aql.Slot()
+	mmio.PrefetchAhead(unsafe.Pointer(slot), block, k.Args.Size)
 	var states mem.State
 	if args.IsList() {
 		states = k.Args.WriteList(block, s.dev.memory, args)
@@ -48,7 +51,7 @@ func (s *Stream) TryLaunch(k *Kernel, g *kernarg.Grid, args *kernarg.Values) (la
 	}
 	k.Args.WriteGrid(block, g)
 	r.takeArgs(r.argHead, &k.Args)
-	k.writePacket(r.aql.Slot().AsDispatch(), g, r.args.addr+offset)
+	k.writePacket(slot.AsDispatch(), g, r.args.addr+offset)
 	r.aql.Publish(s.header(r, k.header, states&mem.Shared != 0), kernarg.Dimensions)
 	r.rung = r.aql.Next()
 	r.aql.Ring()
