@@ -30,7 +30,7 @@ func listen(c *cli.Command, o *options) (err error) {
 
 	firmware := socket + ".firmware"
 	if err := writeFirmware(firmware, server.Firmware()); err != nil {
-		return err
+		return fmt.Errorf("write the firmware to %s: %w", firmware, err)
 	}
 	explain(c.Stderr, firmware, server)
 	args := append(vm.MachineArgs(o.guest.MemoryMiB, "max"), server.QEMUArgs()...)
@@ -40,14 +40,22 @@ func listen(c *cli.Command, o *options) (err error) {
 }
 
 // writeFirmware leaves files that outlast the server, since a guest's disk may
-// be made later.
+// be made later. The directory may be an old one, or another user's, so no link
+// is followed out of it.
 func writeFirmware(dir string, files map[string][]byte) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
 	for name, data := range files {
-		name = filepath.Join(dir, name)
-		if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+		if err := root.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 			return err
 		}
-		if err := os.WriteFile(name, data, 0o644); err != nil {
+		if err := root.WriteFile(name, data, 0o644); err != nil {
 			return err
 		}
 	}

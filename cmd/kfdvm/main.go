@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gokfd/gokfd/cmd/kfdvm/internal/vm"
+	"github.com/gokfd/gokfd/cmd/kfdvm/internal/wire"
 	"github.com/gokfd/gokfd/internal/cli"
 	"github.com/gokfd/gokfd/sim/simpci"
 )
@@ -130,6 +131,11 @@ func (o *options) addWritable(dir string) error {
 		return fmt.Errorf("more than %d directories; name one that holds several", vm.MaxWritable)
 	case dir == "/":
 		return errors.New("name a directory below the root")
+	}
+	for _, own := range wire.KernelDirs {
+		if strings.HasPrefix(dir+"/", own+"/") {
+			return fmt.Errorf("the guest has a %s of its own; name a directory outside it", own)
+		}
 	}
 	o.guest.Writable = append(o.guest.Writable, dir)
 	return nil

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -55,6 +56,8 @@ func TestWrongCommandLines(t *testing.T) {
 		"-memory 1 true":           "-memory must be",
 		"-hang 0 true":             "-hang must be",
 		"-write /dev/null true":    "not a directory",
+		"-write /dev true":         "a /dev of its own",
+		"-write /proc/self true":   "a /proc of its own",
 		"-listen socket true":      "not both",
 		"-listen socket -kernel k": "takes no -kernel",
 		"-listen socket -gpu none": "needs a GPU",
@@ -154,6 +157,22 @@ func TestWhatCannotBootIsExplained(t *testing.T) {
 	wantEnd(t, s.command(t), 1, "read "+filepath.Join(s.dir, "virtio_pci.ko.xz"))
 }
 
+// A guest is root, and could mount a share anew, so only QEMU can hold it back.
+func TestQEMUKeepsTheGuestIn(t *testing.T) {
+	s := newStandIn(t, hasVFIOUser, `printf '%s\n' "$@"`)
+	output, _ := s.command(t, "-v", "-write", s.dir).CombinedOutput() // this guest stops at once
+	for _, want := range []string{
+		`(?m)^-nodefaults$`,
+		`(?m)^-nic\nnone$`,
+		`(?m)^local,id=root,path=/,.*,readonly=on$`,
+		`(?m)^local,id=writable0,path=/.+,multidevs=remap$`,
+	} {
+		if !regexp.MustCompile(want).Match(output) {
+			t.Errorf("QEMU's arguments do not match %s:\n%s", want, output)
+		}
+	}
+}
+
 func TestSignalDuringTheBootEndsQEMU(t *testing.T) {
 	for sig, status := range map[syscall.Signal]int{syscall.SIGTERM: 128 + 15, syscall.SIGKILL: -1} {
 		s := newStandIn(t, hasVFIOUser, "exec sleep 600")
@@ -196,4 +215,16 @@ func TestListenPrintsArgumentsForAShell(t *testing.T) {
 	if _, err := os.Stat(socket); err == nil {
 		t.Error("the socket is still there")
 	}
+}
+
+func TestFirmwareStaysInItsDirectory(t *testing.T) {
+	dir, elsewhere := t.TempDir(), t.TempDir()
+	files := map[string][]byte{"amdgpu/mec.bin": {1}}
+	simtest.Must(t, os.Symlink(elsewhere, filepath.Join(dir, "amdgpu")))
+	if writeFirmware(dir, files) == nil {
+		t.Error("a link out of the directory was followed")
+	}
+	simtest.Must(t, os.Remove(filepath.Join(dir, "amdgpu")))
+	simtest.Must(t, writeFirmware(dir, files))
+	simtest.Must(t, writeFirmware(dir, files)) // as a second server does
 }

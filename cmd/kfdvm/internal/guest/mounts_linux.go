@@ -92,7 +92,7 @@ func enterHostFiles(writable []string, host *wire.Conn) error {
 	for i, dir := range writable {
 		mounts = append(mounts, mount{wire.WritableTag(i), newRoot + dir, "9p", 0, shareOptions + ",cache=mmap"})
 	}
-	for _, dir := range []string{"/dev", "/proc", "/sys"} {
+	for _, dir := range wire.KernelDirs {
 		mounts = append(mounts, mount{source: dir, target: newRoot + dir, flags: unix.MS_MOVE})
 	}
 	if err := mountAll(mounts...); err != nil {

@@ -18,6 +18,9 @@ const (
 	RootTag  = "root"  // the 9p share of the host's root
 )
 
+// KernelDirs are the guest's own, and hide the host's directories of those names.
+var KernelDirs = []string{"/dev", "/proc", "/sys"}
+
 // WritableTag names the 9p share of [Job.Writable]'s element i.
 func WritableTag(i int) string { return fmt.Sprint("writable", i) }
 
