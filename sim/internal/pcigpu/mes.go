@@ -73,6 +73,9 @@ const (
 const addTypeSDMA = 2
 
 func (s *stream) mesAddQueue(p dwords) error {
+	if p[addType] > addTypeSDMA {
+		return unmodelledf("a queue of the type %d", p[addType])
+	}
 	if !p.bit(addFlags, addForKFD) {
 		return s.mesAddRing(p)
 	}

@@ -258,3 +258,19 @@ func TestKilledProcessesAreForgotten(t *testing.T) {
 		k.await("their waves to end", func() bool { return runtime.NumGoroutine() <= before })
 	})
 }
+
+func TestUnknownTypeOfQueueIsLogged(t *testing.T) {
+	k := boot(plugIn(t, chip.Find("gfx1100"), 0))
+	fields := k.newProcess(pasid).aqlQueue().addQueueFields()
+	fields[27] = 3
+	k.scheduler.submit(k.mes(2, 37, fields))
+	k.expect("unmodelled", "a queue of the type 3")
+}
+
+func TestChainOfRunListsIsLogged(t *testing.T) {
+	k := boot(plugIn(t, chip.Find("gfx90a"), 0))
+	first, second := k.ram.alloc(1), k.ram.alloc(1)
+	first.put(0, pm4(0xa5, second.gart(), 4))
+	k.scheduler.submit(pm4(0xa5, first.gart(), 4))
+	k.expect("unmodelled", "from one run list to another")
+}

@@ -7,11 +7,16 @@ import "errors"
 // HIQ. On each change KFD unmaps all of those, and sends a new run list.
 
 func (s *stream) runList(p dwords) error {
-	if s.depth > 0 { // with more queues than the hardware has, a list ends in a jump to its start
-		s.rest = nil
-		return nil
+	list := p.qword(1) &^ 3
+	if s.depth == 0 {
+		return s.call(list, p.bits(3, 0, 20), 0)
 	}
-	return s.call(p.qword(1)&^3, p.bits(3, 0, 20), 0)
+	// With more queues than the hardware has, a list ends in a jump to its start.
+	s.rest = nil
+	if list != s.start {
+		return unmodelledf("a jump from one run list to another")
+	}
+	return nil
 }
 
 func (s *stream) mapProcess(p dwords) error {

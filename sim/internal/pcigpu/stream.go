@@ -42,6 +42,7 @@ type stream struct {
 	view   view
 	rest   dwords // after the current packet
 	depth  int    // 0 in the ring
+	start  uint64 // the address of a buffer
 	budget *budget
 
 	process *processInfo // in a run list, after MAP_PROCESS
@@ -109,6 +110,7 @@ func (s *stream) call(addr uint64, count, vmid uint32) error {
 	}
 	inner := *s
 	inner.depth++
+	inner.start = addr
 	if vmid != 0 && s.view.root == 0 {
 		inner.view.root = s.registers.qword(s.hub().PageTables + 2*vmid)
 		if inner.view.root == 0 {
