@@ -29,7 +29,8 @@ type site struct {
 // In instructions.
 const (
 	maxBlock  = 256
-	maxCached = 1 << 16
+	maxCached = 1 << 16 // from one dispatch to the next
+	maxInUse  = 1 << 18 // within a dispatch
 )
 
 // A dialect is all that compiled code depends on, besides its bytes and their address.
@@ -64,6 +65,17 @@ func (c *codeCache) open(d dialect) {
 	c.blocks, c.used = c.dialects[d], c.used[:0]
 }
 
+// dropCode empties the cache within a dispatch. A wave that has jumped into
+// gigabytes of zeros, which are valid instructions, would fill the host's memory.
+func (c *core) dropCode() {
+	c.report()
+	c.executed, c.compiled, c.used = 0, 0, nil
+	for _, blocks := range c.dialects {
+		clear(blocks)
+	}
+	clear(c.constants)
+}
+
 func (c *core) follow(b *block, pc uint64) *block {
 	next := &b.next[bit(pc != b.end)]
 	if *next == nil || (*next).start != pc || (*next).checked != c.dispatch {
@@ -76,6 +88,10 @@ func (c *core) blockAt(pc uint64) *block {
 	b := c.blocks[pc]
 	if b != nil && b.checked == c.dispatch {
 		return b
+	}
+	if c.compiled > maxInUse {
+		c.dropCode()
+		b = nil
 	}
 	if b == nil || !c.stillThere(b) {
 		b = c.compileBlock(pc)
