@@ -5,6 +5,7 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"io"
+	"strings"
 )
 
 // HeaderSize is the length of the ELF header, with which a loaded image starts.
@@ -17,6 +18,10 @@ func IsHeader(b []byte) bool {
 		elf.Machine(binary.LittleEndian.Uint16(b[machineOffset:])) == elf.EM_AMDGPU
 }
 
+// maxName cuts a name short. In a damaged image, each of millions could
+// otherwise be searched to the end of a huge table.
+const maxName = 4096
+
 // FromImage reads a code object as it is loaded, which names only its kernels.
 func FromImage(image io.ReaderAt) *Object {
 	o := new(Object)
@@ -28,14 +33,14 @@ func FromImage(image io.ReaderAt) *Object {
 			end = next
 		}
 	}
-	names := readTable[byte](image, tags[elf.DT_STRTAB], tags[elf.DT_STRSZ])
-	text := string(names)
+	names := string(readTable[byte](image, tags[elf.DT_STRTAB], tags[elf.DT_STRSZ]))
 	for _, s := range readTable[elf.Sym64](image, start, end-start) {
 		if elf.ST_TYPE(s.Info) != elf.STT_FUNC || int(s.Name) >= len(names) {
 			continue
 		}
-		length := max(0, bytes.IndexByte(names[s.Name:], 0))
-		o.functions = append(o.functions, function{text[s.Name:][:length], s.Value, s.Size})
+		name := names[s.Name:]
+		name, _, _ = strings.Cut(name[:min(len(name), maxName)], "\x00")
+		o.functions = append(o.functions, function{name, s.Value, s.Size})
 	}
 	return o
 }

@@ -3,6 +3,7 @@ package symbols_test
 import (
 	"bytes"
 	"debug/elf"
+	"encoding/binary"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -39,6 +40,27 @@ func TestAnImageNamesItsKernels(t *testing.T) {
 	}
 	if name := o.Function(code.ImageSize); name != "" {
 		t.Errorf("the end of the image is in %s", name)
+	}
+}
+
+func TestEndlessNameIsCutShort(t *testing.T) {
+	const segments, tags, table, names, length = 64, 120, 168, 192, 1 << 20
+	var image []byte
+	for _, part := range []any{
+		elf.Header64{Phoff: segments, Phnum: 1, Phentsize: tags - segments},
+		elf.Prog64{Type: uint32(elf.PT_DYNAMIC), Vaddr: tags, Filesz: table - tags},
+		elf.Dyn64{Tag: int64(elf.DT_SYMTAB), Val: table},
+		elf.Dyn64{Tag: int64(elf.DT_STRTAB), Val: names},
+		elf.Dyn64{Tag: int64(elf.DT_STRSZ), Val: length + 1},
+		elf.Sym64{Info: byte(elf.STT_FUNC)},
+		append(bytes.Repeat([]byte("k"), length), 0),
+	} {
+		var err error
+		image, err = binary.Append(image, binary.LittleEndian, part)
+		simtest.Must(t, err)
+	}
+	if name := symbols.FromImage(bytes.NewReader(image)).Function(0); len(name) != 4096 {
+		t.Errorf("the name has %d bytes, want 4096", len(name))
 	}
 }
 
