@@ -29,7 +29,7 @@ func gpuFlag(gpus []string) []string { return []string{"-gpu", strings.Join(gpus
 // quietKernel fails if the kernel has complained of anything but the blocks that the device lacks.
 var quietKernel = check{
 	name:    "kernel log",
-	command: `! dmesg | grep -Ev 'ommand line: |disabled ip block' | grep -E 'WARNING:|BUG:|\*ERROR\*|amdgpu.*(page fault|[Tt]imeout|timed out|failed to respond|GPU reset)'`,
+	command: `dmesg | grep -q amdgpu && ! dmesg | grep -Ev 'ommand line: |disabled ip block' | grep -E 'WARNING:|BUG:|\*ERROR\*|amdgpu.*(page fault|[Tt]imeout|timed out|failed to respond|GPU reset)'`,
 }
 
 // TestOracleVirtualGPU runs kfdcheck on each device, and the table of raw calls.
