@@ -3,6 +3,7 @@ package kfd
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"sync/atomic"
 
@@ -84,8 +85,8 @@ func (p *Process) acquireOtherVMs() error {
 			continue
 		}
 		_, err := p.acquireVM(n)
-		cannotOpen := errors.Is(err, topology.ErrNoGPU) // which must not cost us the others
-		if err != nil && !cannotOpen {
+		withheld := errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) // which must not cost us the others
+		if err != nil && !withheld {
 			return err
 		}
 	}

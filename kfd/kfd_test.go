@@ -194,6 +194,14 @@ func TestOldKernelHasEveryGPUAcquired(t *testing.T) {
 	simtest.Must(t, err)
 }
 
+func TestOldKernelDoesWithoutAForbiddenGPU(t *testing.T) {
+	m := simtest.New(t, sim.Config{KFDMinor: 11}, "gfx90a,gfx1030")
+	m.Control.Tune(func(k *simhook.Knobs) { k.Forbidden = 1 << 1 })
+	_, g := open(t, m)
+	_, err := g.NewQueue(sdmaConfig(t, g))
+	simtest.Must(t, err)
+}
+
 // A sleeping GPU from gfx11 on would not answer RUNTIME_ENABLE.
 func TestRuntimeIsEnabledOnceEveryScheduledGPUIsAwake(t *testing.T) {
 	simtest.NeedsKFD(t, 13, "RUNTIME_ENABLE")
