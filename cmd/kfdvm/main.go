@@ -152,7 +152,9 @@ func (o *options) check(f *flag.FlagSet) error {
 	case o.guest.HangLimit < time.Second:
 		return errors.New("-hang must be 1s or more")
 	case o.vramMiB == 0 || o.vramMiB > 1<<20 || o.vramMiB&(o.vramMiB-1) != 0:
-		return errors.New("-vram must be a power of two, such as 4096")
+		return errors.New("-vram is in MiB, and must be a power of two, such as 4096")
+	case o.gpus.Trace < 0 || o.gpus.Trace > 3:
+		return errors.New("-trace must be from 0 to 3")
 	case o.socket == "" && f.NArg() == 0:
 		return errors.New("no command to run")
 	case o.socket != "":
@@ -190,5 +192,5 @@ func (o *options) parseProfiles() error {
 		}
 		o.gpus.Profiles = append(o.gpus.Profiles, name)
 	}
-	return nil
+	return o.gpus.Check()
 }

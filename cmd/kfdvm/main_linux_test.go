@@ -53,6 +53,12 @@ func TestWrongCommandLines(t *testing.T) {
 		"":                         "no command to run",
 		"-gpu gfx942 true":         `unknown profile "gfx942"; -gpu takes gfx90a`,
 		"-vram 3000 true":          "power of two",
+		"-vram 1 true":             "from 256 to 65536",
+		"-vram 4294967296 true":    "-vram is in MiB",
+		"-trace 4 true":            "-trace must be",
+		"-trace -1 true":           "-trace must be",
+		"-gpu gfx90a,gfx1100 true": "cannot share a guest",
+		"-gpu gfx90a -sleep true":  "cannot go to sleep",
 		"-memory 1 true":           "-memory must be",
 		"-hang 0 true":             "-hang must be",
 		"-write /dev/null true":    "not a directory",
@@ -149,7 +155,9 @@ func TestWhatCannotBootIsExplained(t *testing.T) {
 	wantEnd(t, s.command(t, "-kernel", filepath.Join(s.dir, "qemu")), 1, "is no Linux kernel")
 	wantEnd(t, s.command(t, "-modules", t.TempDir()), 1, "is not a kernel's lib/modules/RELEASE")
 	wantEnd(t, s.command(t, "-modules", ""), 1, "with -modules")
-	wantEnd(t, s.command(t, "-gpu", "gfx90a,gfx1100"), 1, "gfx90a")
+	wantEnd(t, s.command(t, "-modules", filepath.Join(s.dir, "none")), 1, "is not a kernel's lib/modules/RELEASE")
+	wantEnd(t, s.command(t, "-kernel", filepath.Join(s.dir, "none")), 1, "read the kernel", "no such file")
+	wantEnd(t, s.command(t, "-kernel", s.dir), 1, "read the kernel", "is a directory")
 
 	simtest.Must(t, os.WriteFile(filepath.Join(s.dir, "modules.builtin"), nil, 0o644))
 	wantEnd(t, s.command(t), 1, "needs the module virtio_pci")
@@ -209,7 +217,8 @@ func TestListenPrintsArgumentsForAShell(t *testing.T) {
 			t.Errorf("the arguments lack %q:\n%s", want, words)
 		}
 	}
-	wantEnd(t, kfdvm(t, "-listen", socket), 1, socket)
+	wantEnd(t, kfdvm(t, "-listen", socket), 1, socket, "remove it")
+	wantEnd(t, kfdvm(t, "-listen", filepath.Dir(socket)), 1, "is not a socket; choose another path")
 	_, err = os.Stat(socket + ".firmware/amdgpu/aldebaran_mec.bin")
 	simtest.Must(t, errors.Join(err, cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()))
 	if _, err := os.Stat(socket); err == nil {

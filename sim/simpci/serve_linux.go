@@ -74,6 +74,10 @@ func listen(path string) (*net.UnixListener, error) {
 	if most := len(syscall.RawSockaddrUnix{}.Path) - 1; len(path) > most {
 		return nil, fmt.Errorf("the path of a socket can have %d bytes, and %s has %d", most, path, len(path))
 	}
+	info, err := os.Lstat(path)
+	if err == nil && info.Mode().Type() != os.ModeSocket {
+		return nil, fmt.Errorf("%s exists, and is not a socket; choose another path", path)
+	}
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("%w; if no server is running there, remove it", err)

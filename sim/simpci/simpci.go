@@ -85,6 +85,9 @@ type Server struct {
 //
 // Where the system cannot do it, the error matches [errors.ErrUnsupported].
 func (c Config) Listen(socket string) (*Server, error) {
+	if socket == "" {
+		return nil, errors.New("a virtual GPU needs the path of a socket")
+	}
 	gpus, err := c.gpus(socket)
 	if err != nil {
 		return nil, err
@@ -99,11 +102,15 @@ func (c Config) Listen(socket string) (*Server, error) {
 	return s, nil
 }
 
+// Check returns the error that [Config.Listen] would give for c at any socket.
+func (c Config) Check() error {
+	_, err := c.gpus("")
+	return err
+}
+
 func (c Config) gpus(socket string) ([]gpu, error) {
 	vram := cmp.Or(c.VRAM, defaultVRAM)
 	switch {
-	case socket == "":
-		return nil, errors.New("a virtual GPU needs the path of a socket")
 	case len(c.Profiles) == 0 || len(c.Profiles) > maxGPUs:
 		return nil, fmt.Errorf("a guest takes one or two virtual GPUs, not %d", len(c.Profiles))
 	case vram < minVRAM || vram > maxVRAM || vram&(vram-1) != 0:

@@ -22,12 +22,12 @@ const (
 func KernelRelease(name string) (string, error) {
 	file, err := os.Open(name)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("read the kernel: %w", err)
 	}
 	defer file.Close()
 	setup := make([]byte, setupLimit) // a short file leaves zeros
 	if _, err := file.ReadAt(setup, 0); err != nil && err != io.EOF {
-		return "", err
+		return "", fmt.Errorf("read the kernel: %w", err)
 	}
 	if bytes.HasPrefix(setup, []byte(elf.ELFMAG)) {
 		return "", nil

@@ -24,8 +24,12 @@ type Modules struct {
 
 // OpenModules lists the modules under dir.
 func OpenModules(dir string) (*Modules, error) {
+	builtin, err := os.ReadFile(filepath.Join(dir, "modules.builtin"))
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a kernel's lib/modules/RELEASE: %w", dir, err)
+	}
 	m := &Modules{dir: dir, files: make(map[string]string), present: make(map[string]bool)}
-	err := fs.WalkDir(os.DirFS(dir), ".", func(file string, entry fs.DirEntry, err error) error {
+	err = fs.WalkDir(os.DirFS(dir), ".", func(file string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -37,10 +41,6 @@ func OpenModules(dir string) (*Modules, error) {
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list the modules in %s: %w", dir, err)
-	}
-	builtin, err := os.ReadFile(filepath.Join(dir, "modules.builtin"))
-	if err != nil {
-		return nil, fmt.Errorf("%s is not a kernel's lib/modules/RELEASE: %w", dir, err)
 	}
 	for file := range strings.FieldsSeq(string(builtin)) {
 		m.present[moduleName(file)] = true
