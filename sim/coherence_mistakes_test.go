@@ -30,6 +30,19 @@ func rereads(afterCopy ...uint32) func(*client) {
 	}
 }
 
+// afterPeerWrote has a peer write some words of a line, and release them together.
+// A kernel then reads one word of that line, with no acquire.
+func afterPeerWrote(first, last, read uint64) func(*client) {
+	return func(c *client) {
+		b, q, peer := c.device(page), c.warm(), c.gpus[1].warm()
+		for word := first; word <= last; word++ {
+			peer.unreleased(b.addr + 4*word)
+		}
+		peer.run(barrier())
+		q.run(c.copying(c.device(page).addr, b.addr+4*read).header(agentDispatch))
+	}
+}
+
 // s_load_b128 s[4:7], s[0:1]; v_mov_b32 v1, 0; s_wait_kmcnt 0; global_store_b32 v1, v1, s[6:7]; s_endpgm
 var storeOnGFX12 = []uint32{0xf4004100, 0xf8000000, 0x7e020280, 0xbfc70000, 0xee068006, 0x00800000, 1, 0xbfb00000}
 
@@ -80,10 +93,15 @@ func TestFenceMistakes(t *testing.T) {
 			peer.aql().run(peer.copying(b.addr, c.word(7)))
 			q.run(c.copying(c.device(page).addr, b.addr).header(agentDispatch))
 		}},
-		{name: "nothing: a peer wrote other words of the line", profiles: twoGPUs, make: func(c *client) {
-			b, q, peer := c.device(page), c.warm(), c.gpus[1]
-			peer.aql().run(peer.copying(b.addr+8, c.word(7)))
-			q.run(c.copying(c.device(page).addr, b.addr).header(agentDispatch))
+		{name: "nothing: the word before a peer's", profiles: twoGPUs, make: afterPeerWrote(1, 1, 0)},
+		{name: "nothing: the word after a peer's", profiles: twoGPUs, make: afterPeerWrote(0, 0, 1)},
+		{name: "the first of a peer's words", profiles: twoGPUs, violation: "missing-acquire", policy: true, make: afterPeerWrote(1, 4, 1)},
+		{name: "the last of a peer's words", profiles: twoGPUs, violation: "missing-acquire", policy: true, make: afterPeerWrote(1, 4, 4)},
+		{name: "a peer's word, cached with its neighbour", profiles: twoGPUs, violation: "missing-acquire", config: sim.Config{HardwareOnly: true}, make: func(c *client) {
+			b, out, q, peer := c.device(page), c.device(page), c.warm(), c.gpus[1]
+			q.run(c.copying(out.addr, b.addr).header(agentDispatch))
+			peer.aql().run(peer.copying(b.addr+4, c.word(7)))
+			q.run(c.copying(out.addr, b.addr+4).header(agentDispatch))
 		}},
 		{name: "the host rewriting cacheable memory", violation: "missing-acquire", policy: true, make: func(c *client) {
 			q, in := c.warm(), c.buffer(page, gtt|writable)
