@@ -116,6 +116,30 @@ func TestWorkAfterAGangWaitsForEveryEngine(t *testing.T) {
 	}
 }
 
+// To make each of the gang's queues, the runtime gives back the one before.
+func TestGangWithMemoryForOneQueue(t *testing.T) {
+	r := simRig(t, "gfx90a,gfx90a")
+	r.loadOwnKernels()
+	data := ramp(1<<18 + 1)
+	source, remote := r.holding(data), r.allocOn(1, len(data))
+	r.ok(remote.Share(r.dev))
+	r.holds(r.s, source, data)
+	r.ok(r.dev.Trim())
+	full := r.sim.Control.Counters().GTTBytes
+	r.sim.Control.Tune(func(k *simhook.Knobs) { k.GTTLimit = full + 3<<19 })
+
+	copied := make(chan error, 1)
+	go func() { copied <- remote.CopyFrom(r.s, source) }()
+	select {
+	case err := <-copied:
+		r.ok(err)
+	case <-r.ctx.Done():
+		t.Fatal("the copy is still making queues")
+	}
+	r.sim.Control.Tune(func(k *simhook.Knobs) { k.GTTLimit = 0 })
+	r.holds(r.s, remote, data)
+}
+
 func TestCopyThatWaitsHoldsUpNoOtherStream(t *testing.T) {
 	r := simRig(t, "gfx1100")
 	r.loadOwnKernels()

@@ -24,8 +24,11 @@ type copier struct {
 	client  *Stream  // whose copies those are
 }
 
-// errCopierTaken says that another stream, or a trim, got to a copier first.
-var errCopierTaken = errors.New("the SDMA queue is taken")
+// These say that another stream, or a trim, got to a copier first.
+var (
+	errCopierTaken   = errors.New("the SDMA queue is taken")
+	errCopierTrimmed = errors.New("the SDMA queue has been given back")
+)
 
 // A fullError says that a copier's ring has no room until a fence has finished.
 type fullError struct{ oldest *fence }
@@ -53,7 +56,9 @@ func (c *copier) refusal(client *Stream) error {
 	switch keeper := c.keeper(); {
 	case c.closed && c.dev.stopped():
 		return errStopped
-	case c.closed, keeper != nil && keeper != client:
+	case c.closed:
+		return errCopierTrimmed
+	case keeper != nil && keeper != client:
 		return errCopierTaken
 	}
 	return nil

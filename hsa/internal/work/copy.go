@@ -70,7 +70,7 @@ func (s *Stream) copySome(limit Limit, dst, src Region, fenced bool) (queued int
 }
 
 // copyWithEngines is copySome on a route. It queues nothing, with no error, if the
-// copy would hold up another stream's there, or be held up by one.
+// copy would hold up another stream's there or be held up by one, or has no queue.
 func (s *Stream) copyWithEngines(limit Limit, route route, dst, src Region) (queued int, last *fence, err error) {
 	for {
 		gang, err := s.dev.copiersFor(limit, route, s.client())
@@ -98,6 +98,8 @@ func (s *Stream) copyWithEngines(limit Limit, route route, dst, src Region) (que
 			if err := s.dev.awaitFence(limit, "waiting for room in the ring", full.oldest); err != nil {
 				return 0, nil, err
 			}
+		case errors.Is(err, errCopierTrimmed): // memory is short, and each new queue could cost the last
+			return 0, nil, nil
 		case !errors.Is(err, errCopierTaken):
 			return 0, nil, s.dev.explain(err)
 		}
