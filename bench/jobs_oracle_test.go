@@ -43,17 +43,12 @@ func checkCosts(t *testing.T, dir, profile string) {
 	}
 }
 
-// isKnownExcess bounds the two misses that docs/performance.md explains.
+// isKnownExcess bounds the miss that docs/performance.md explains: each MiB of a slice
+// is a submission.
 func isKnownExcess(c comparison, title string) bool {
+	const perSubmission = 7
 	i := slices.IndexFunc(counts, func(c count) bool { return c.title == title })
-	switch title {
-	case "System fences": // the first launch after a wait acquires
-		return c.gokfd.counts[i] == c.hip.counts[i]+1
-	case "SDMA packets": // each MiB of a slice is a submission
-		const perSubmission = 7
-		return c.name == "slice" && c.gokfd.counts[i] <= uint64(perSubmission*c.size>>20)
-	}
-	return false
+	return c.name == "slice" && title == "SDMA packets" && c.gokfd.counts[i] <= uint64(perSubmission*c.size>>20)
 }
 
 // checkTiming runs on the simulator what a real GPU would.

@@ -190,11 +190,17 @@ func (r *rig) acquiresOf(launch func() error) uint64 {
 	r.Helper()
 	before := r.sim.Control.Counters()
 	r.ok(launch())
-	for r.sim.Control.Counters().Dispatches == before.Dispatches {
+	r.poll(func() bool { return r.sim.Control.Counters().Dispatches > before.Dispatches })
+	return r.sim.Control.Counters().SystemAcquires - before.SystemAcquires
+}
+
+// poll waits for a condition, unknown to the runtime.
+func (r *rig) poll(holds func() bool) {
+	r.Helper()
+	for !holds() {
 		r.ok(r.ctx.Err())
 		time.Sleep(100 * time.Microsecond)
 	}
-	return r.sim.Control.Counters().SystemAcquires - before.SystemAcquires
 }
 
 // What the host has waited for on one stream, the next kernel of any other may read.
@@ -225,6 +231,63 @@ func TestLaunchAfterAWaitAcquiresAtSystemScope(t *testing.T) {
 			wait(r, other)
 			if got := r.acquiresOf(launch); got != 1 {
 				t.Errorf("the launch after the wait made %d system-scope acquires, want 1", got)
+			}
+		})
+	}
+}
+
+// The barrier of Sync has acquired, but not after what others did meanwhile.
+func TestLaunchAfterItsOwnStreamsSync(t *testing.T) {
+	for name, c := range map[string]struct {
+		before func(r *rig, y *hsa.Buffer[uint32])
+		want   uint64
+	}{
+		"kernels alone": {func(*rig, *hsa.Buffer[uint32]) {}, 0},
+		"an upload":     {func(r *rig, y *hsa.Buffer[uint32]) { r.ok(y.Upload(r.s, []uint32{1})) }, 1},
+		"another stream's upload": {func(r *rig, y *hsa.Buffer[uint32]) {
+			r.ok(r.s.Sync(r.ctx)) // so that the next has no barrier
+			other := r.stream()
+			r.ok(y.Upload(other, []uint32{1}))
+			r.ok(other.Sync(r.ctx))
+		}, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := simRig(t, "gfx1100")
+			x, y := r.holding([]uint32{0}), r.alloc(1)
+			launch := r.warmLaunch(x)
+			c.before(r, y)
+			r.ok(r.s.Sync(r.ctx))
+			if got := r.acquiresOf(launch); got != c.want {
+				t.Errorf("the launch made %d system-scope acquires, want %d", got, c.want)
+			}
+		})
+	}
+}
+
+// Nobody waits for the upload, and its memory goes on to serve another stream.
+func TestLaunchAcquiresOnceCopiedMemoryIsReused(t *testing.T) {
+	for name, freeIsEarly := range map[string]bool{"freed after the copy": false, "freed before it": true} {
+		t.Run(name, func(t *testing.T) {
+			r := simRig(t, "gfx942")
+			other, y := r.stream(), r.alloc(1)
+			launch := r.warmLaunch(r.holding([]uint32{0}))
+			r.ok(r.s.Sync(r.ctx))
+
+			resume := r.pauseCopies()
+			r.ok(y.Upload(other, []uint32{1}))
+			addr := y.Addr()
+			if freeIsEarly {
+				r.ok(y.Free())
+			}
+			copied := r.sim.Control.Counters().CopiedBytes
+			resume()
+			r.poll(func() bool { return r.sim.Control.Counters().CopiedBytes > copied })
+			if !freeIsEarly {
+				r.ok(y.Free())
+			}
+			r.poll(func() bool { return r.alloc(1).Addr() == addr })
+			if got := r.acquiresOf(launch); got != 1 {
+				t.Errorf("the launch made %d system-scope acquires, want 1", got)
 			}
 		})
 	}

@@ -41,6 +41,8 @@ const (
 	Borrowed
 	// Marked memory has had its [Allocation.MarkFreed].
 	Marked
+	// copiedTo memory has had its [Allocation.NoteCopyTo].
+	copiedTo
 )
 
 // A Guest is another GPU that maps an allocation.
@@ -88,6 +90,13 @@ func (a *Allocation) Host() bool { return a.host }
 
 // State returns the allocation's flags.
 func (a *Allocation) State() State { return a.state.Load() }
+
+// NoteCopyTo records that an SDMA engine writes the memory.
+func (a *Allocation) NoteCopyTo() { a.state.Or(copiedTo) }
+
+// MayBeStale reports whether an SDMA engine or another GPU may have written the
+// memory, past the caches of some GPU.
+func (a *Allocation) MayBeStale() bool { return a.State()&copiedTo != 0 || len(a.Guests()) > 0 }
 
 // Exportable reports whether all of the memory may be shown to others.
 func (a *Allocation) Exportable() bool { return a.exportable }

@@ -129,6 +129,7 @@ func (s *Stream) isGated(r *ring) bool {
 func (s *Stream) submitCopy(r *ring, gang []*copier, dst, src Region) (queued int, last *fence, err error) {
 	const shareAlign = 256
 	s.commit()
+	dst.Alloc.NoteCopyTo()
 	past := append(s.after, s.seal(r))
 	share := roundUp((dst.Size()+len(gang)-1)/len(gang), shareAlign)
 	dst, src = dst.simplified(), src.simplified()

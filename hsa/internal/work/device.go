@@ -277,17 +277,25 @@ func (d *Device) noteFinished() error {
 	return d.Err()
 }
 
-func (s *System) noteProgress() {
-	s.epoch.Add(1)
+// noteProgress returns the epoch that it begins.
+func (s *System) noteProgress() (epoch uint64) {
+	epoch = s.epoch.Add(1)
 	if s.text.inUse.Load() {
 		s.text.queue.Order()
 	}
 	s.chores.run()
+	return epoch
 }
 
 // settle is noteFinished, and then waits until the work's text is out.
 func (d *Device) settle(limit Limit, text printouts) error {
-	if err := d.noteFinished(); err != nil {
+	d.system.noteProgress()
+	return d.awaitText(limit, text)
+}
+
+// awaitText waits until the text of finished work is out, unless the device has failed.
+func (d *Device) awaitText(limit Limit, text printouts) error {
+	if err := d.Err(); err != nil {
 		return err
 	}
 	return d.system.awaitPrintouts(limit, text)

@@ -316,11 +316,24 @@ func (s *System) unpinned(a *mem.Allocation) (unused bool) {
 	}
 	a.NoteFreed()
 	if len(busy) == 0 {
+		s.acquireBeforeReuse(a)
 		taken := s.keepForCalls(a)
 		return !taken
 	}
-	s.chores.add(a.Place(), func() { s.putAfterCalls(a) }, busy...)
+	put := func() {
+		s.acquireBeforeReuse(a)
+		s.putAfterCalls(a)
+	}
+	s.chores.add(a.Place(), put, busy...)
 	return false
+}
+
+// acquireBeforeReuse follows the last use of an allocation. Its memory may next serve
+// a stream that has never waited for what wrote it.
+func (s *System) acquireBeforeReuse(a *mem.Allocation) {
+	if a.MayBeStale() {
+		s.epoch.Add(1)
+	}
 }
 
 // AfterWork runs do once the work queued so far on the device is over. do is a

@@ -267,7 +267,19 @@ func (s *Stream) Sync(limit Limit, stage string) error {
 	if err := s.dev.awaitFence(limit, stage, end.fence); err != nil {
 		return err
 	}
-	return s.dev.settle(limit, end.printouts)
+	s.enterOwnEpoch(s.dev.system.noteProgress())
+	return s.dev.awaitText(limit, end.printouts)
+}
+
+// enterOwnEpoch spares the next kernel an acquire, if nothing has called for one but
+// the wait for the stream's own kernels. The barrier of that wait has acquired after
+// them, which is what HIP relies on (rocvirtual.cpp, dispatchBarrierPacket).
+func (s *Stream) enterOwnEpoch(epoch uint64) {
+	s.queue.mu.Lock()
+	defer s.queue.mu.Unlock()
+	if s.epoch == epoch-1 {
+		s.epoch = epoch
+	}
 }
 
 // Query reports whether [Stream.Sync] would return at once, with no error. It needs

@@ -59,8 +59,9 @@ type System struct {
 	state      atomic.Int32
 	calls      atomic.Int64 // under way, and so possibly touching mapped memory
 	background atomic.Int64 // goroutines that call the driver for the system
-	// epoch rises whenever the host learns that work has finished, or makes a
-	// queue. A stream's next kernel must then acquire at system scope.
+	// epoch rises whenever the host learns that work has finished, makes a queue, or
+	// reuses memory that may be stale. A stream's next kernel must then acquire at
+	// system scope, but for the case of [Stream.enterOwnEpoch].
 	epoch atomic.Uint64
 
 	evicted context.Context // ends when Close begins
