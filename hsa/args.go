@@ -96,9 +96,11 @@ func (k *Kernel) checkPacked(size int) error {
 	return nil
 }
 
+var errNilBufferArg = invalid("%v; for a null pointer, pass an untyped nil", errNilBuffer)
+
 func (d *Device) checkBufferArg(view *mem.View) error {
 	if view == nil || view.Alloc == nil {
-		return errNilBuffer
+		return errNilBufferArg
 	}
 	a := view.Alloc
 	switch {

@@ -59,7 +59,7 @@ func TestWrongArguments(t *testing.T) {
 		{[]any{uint64(x.Addr()), one, one, one}, hsa.ErrInvalid, "argument 0 (counted from 0): the kernel takes a buffer, not uint64"},
 		{[]any{[]uint32{1}, one, one, one}, hsa.ErrInvalid, "not []uint32"},
 		{[]any{&struct{ *hsa.Buffer[uint32] }{x}, one, one, one}, hsa.ErrInvalid, "takes a buffer"},
-		{[]any{(*hsa.Buffer[uint32])(nil), one, one, one}, hsa.ErrInvalid, "the buffer is nil"},
+		{[]any{(*hsa.Buffer[uint32])(nil), one, one, one}, hsa.ErrInvalid, "the buffer is nil or was not made by an Alloc function; for a null pointer, pass an untyped nil"},
 		{[]any{new(hsa.Buffer[uint32]), one, one, one}, hsa.ErrInvalid, "not made by"},
 		{[]any{freed, one, one, one}, hsa.ErrClosed, "argument 0 (counted from 0)"},
 	} {
