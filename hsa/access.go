@@ -34,7 +34,11 @@ func (d *Device) reach(limit work.Limit, a *mem.Allocation) error {
 	case a.Host():
 		return d.invite(limit, a)
 	}
-	return invalid("the buffer is on %v, not %v: call its Share method first, or copy it", d.rt.work.OwnerOf(a.GPU()), d)
+	owner := d.rt.work.OwnerOf(a.GPU())
+	if !d.work.Memory().CanAccess(a.GPU()) {
+		return invalid("the buffer is on %v, whose memory %v cannot reach: use a stream of the buffer's GPU, or copy it with CopyFrom", owner, d)
+	}
+	return invalid("the buffer is on %v, not %v: call its Share method first, use a stream of the buffer's GPU, or copy it with CopyFrom", owner, d)
 }
 
 // invite lets the device's kernels use a pinned buffer.

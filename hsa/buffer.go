@@ -208,9 +208,9 @@ func (b *Buffer[T]) Free() error {
 	return nil
 }
 
-// Share lets kernels on another device use the whole buffer. For device memory
-// that takes [Device.CanAccess]; otherwise the error is [ErrNoPeerAccess]. Host
-// memory shares itself when it is a kernel's argument.
+// Share lets another device use the whole buffer in kernels, uploads, downloads and
+// fills. For device memory that takes [Device.CanAccess]; otherwise the error is
+// [ErrNoPeerAccess]. Host memory shares itself when it is an argument of those.
 func (b *Buffer[T]) Share(with *Device) error {
 	if err := with.enter(); err != nil {
 		return err

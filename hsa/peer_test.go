@@ -54,7 +54,14 @@ func TestPeers(t *testing.T) {
 			launch := func() error {
 				return b.s.Launch(b.kernel("step"), hsa.Cover(1, 1), z, uint32(0), uint32(9), int32(1))
 			}
-			a.fails(launch(), hsa.ErrInvalid, "the buffer is on GPU 0", "Share")
+			// Share is advised only where the topology allows it.
+			advice := "cannot reach: use a stream of the buffer's GPU"
+			if c.linked {
+				advice = "call its Share method first, use a stream of the buffer's GPU"
+			}
+			for _, err := range []error{launch(), z.Upload(b.s, want), z.Download(a.ctx, b.s, want), z.Fill(b.s, 1)} {
+				a.fails(err, hsa.ErrInvalid, "the buffer is on GPU 0", advice)
+			}
 			if !c.linked || c.refused {
 				a.fails(z.Share(b.dev), hsa.ErrNoPeerAccess, "GPU 0", "GPU 1")
 				return
