@@ -138,6 +138,8 @@ func TestAReportWithoutLinesNamesItsKernel(t *testing.T) {
 	r.runs("step", hsa.Cover(11, 64), x, uint32(0), uint32(0), int32(11))
 	if got := r.sim.Violations(); len(got) != 2 || !strings.HasPrefix(got[0].Detail, "step: a read of 4 bytes") || !strings.HasPrefix(got[1].Detail, "step: a write") {
 		t.Errorf("got %v, want a read and a write by step", got)
+	} else if !strings.HasSuffix(got[0].Detail, "compile with -g to get them") {
+		t.Errorf("the report does not say how to get lines: %v", got[0])
 	}
 }
 

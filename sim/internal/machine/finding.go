@@ -72,7 +72,8 @@ const nextLine = "\n    "
 func (k *kernelRun) describeFinding(f isa.Finding) string {
 	frames := k.framesAt(f.PC)
 	headline := k.name()
-	if source := innermostSource(frames); source != "" {
+	source := symbols.OwnSource(frames)
+	if source != "" {
 		headline += " at " + source
 	}
 	headline += ": " + f.Detail
@@ -90,6 +91,9 @@ func (k *kernelRun) describeFinding(f isa.Finding) string {
 		for clause := range strings.Lines(t.history) {
 			body += nextLine + "    " + strings.TrimSpace(clause)
 		}
+	}
+	if source == "" && !k.queue.vm.imageAt(f.PC).HasLines() {
+		body += nextLine + "no source lines were found; compile with -g to get them"
 	}
 	return headline + body
 }
@@ -134,18 +138,9 @@ func (k *kernelRun) framesAt(pc uint64) []symbols.Frame {
 	return code.Frames(pc - code.base)
 }
 
-func innermostSource(frames []symbols.Frame) string {
-	for _, f := range frames {
-		if f.Line != 0 {
-			return f.Source()
-		}
-	}
-	return ""
-}
-
 // describeFrames gives a line to each frame, or none for code built without -g.
 func describeFrames(frames []symbols.Frame) (text string) {
-	if innermostSource(frames) == "" {
+	if symbols.OwnSource(frames) == "" {
 		return ""
 	}
 	for _, f := range frames {

@@ -4,9 +4,12 @@ package symbols
 
 import (
 	"bytes"
+	"cmp"
 	"debug/dwarf"
 	"debug/elf"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/gokfd/gokfd/internal/cxxname"
 )
@@ -37,6 +40,26 @@ func (f Frame) Source() string {
 	}
 	return fmt.Sprintf("%s:%d", f.File, f.Line)
 }
+
+// OwnSource returns the innermost "FILE:LINE" outside the headers of HIP and of the
+// compiler, or else the innermost of all, or nothing.
+func OwnSource(frames []Frame) (source string) {
+	for _, f := range frames {
+		if f.Line != 0 && !isSystemHeader(f.File) {
+			return f.Source()
+		}
+		source = cmp.Or(source, f.Source())
+	}
+	return source
+}
+
+func isSystemHeader(file string) bool {
+	directories := []string{"/include/hip/", "/include/c++/", "/lib/clang/"}
+	return slices.ContainsFunc(directories, func(d string) bool { return strings.Contains(file, d) })
+}
+
+// HasLines reports whether the code object has debug information.
+func (o *Object) HasLines() bool { return o.dwarf != nil }
 
 // FromFile reads a code object's file. It returns nil if that is damaged.
 func FromFile(file []byte) (o *Object) {
