@@ -197,7 +197,7 @@ func TestAViolationThatStopsAKernelHasItsLine(t *testing.T) {
 	r := sanitizedRig(t, "gfx1100")
 	r.ok(r.s.Launch(r.kernel("dyn"), hsa.Cover(64, 64), zeros[float32](r, 64)))
 	r.fault(r.s.Sync(r.ctx), hsa.Trap)
-	r.reported("lds-out-of-range", "in the kernel dyn(float*)\n", bugAt(t, "void dyn")+" in dyn(float*)")
+	r.reported("lds-out-of-range", "of shared memory (LDS), of which the launch has 0 bytes", "in the kernel dyn(float*)\n", bugAt(t, "void dyn")+" in dyn(float*)")
 }
 
 func TestArgumentsThatContradictASignature(t *testing.T) {

@@ -5,6 +5,7 @@ package simflag
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/sim"
@@ -45,9 +46,22 @@ func (m Machine) Run(job func(ioctl.Driver) error) error {
 	}
 	err := errors.Join(job(m.simulator), m.simulator.Close())
 	for _, v := range m.simulator.Violations() {
-		err = errors.Join(err, fmt.Errorf("the simulator objects: %v", v))
+		err = withViolation(err, v)
 	}
 	return err
+}
+
+// withViolation adds to an error what it does not yet say of a violation. One that
+// stopped a kernel is in the fault already, but for the lines that place it.
+func withViolation(err error, v sim.Violation) error {
+	headline, place, _ := strings.Cut(v.Detail, "\n")
+	switch {
+	case err == nil || !strings.Contains(err.Error(), "the simulator stopped: "+v.Name+": "+headline):
+		return errors.Join(err, fmt.Errorf("the simulator objects: %v", v))
+	case place == "":
+		return err
+	}
+	return errors.Join(err, errors.New(place))
 }
 
 // Suggest adds to the error of a real GPU a line that offers the simulator.

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"strings"
 
+	"github.com/gokfd/gokfd/internal/plural"
 	"github.com/gokfd/gokfd/sim/internal/isa/asm"
 )
 
@@ -71,7 +72,8 @@ func (w *wave) ldsBytes(addr uint32, size int, store bool) []byte {
 		return w.group.lds[addr:]
 	}
 	if !w.LenientLDS || store && !isMaskedLDS(addr) {
-		violate(LDSOutOfRange, "a lane uses %d bytes at %d, and the packet's group_segment_size is %d", size, addr, w.GroupSize)
+		violate(LDSOutOfRange, "a lane uses %s at offset %d of shared memory (LDS), of which the launch has %s: check the index, and the dynamic size",
+			plural.Of(size, "byte"), int32(addr), plural.Of(int(w.GroupSize), "byte"))
 	}
 	b := w.bounce(size)
 	clear(b)
