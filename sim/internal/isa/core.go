@@ -91,6 +91,9 @@ func (c *core) runGroup(g *group) (state runState, err error) {
 				*r.at = c.location()
 			}
 			state, err = stateEnded, r.err
+			if c.wave != nil {
+				err = c.wave.trap.blame(err)
+			}
 		case exception: // from setting a wave up, before it could trap
 			state, err = stateEnded, &HaltError{Location: c.location(), Cause: r.String()}
 		default:

@@ -47,6 +47,24 @@ func (e *HaltError) Error() string {
 	return fmt.Sprintf("wave halted after %s: %v", e.Cause, e.Location)
 }
 
+// A MissedAbortError is the failure of a wave that should have ended earlier, at
+// the trap that is its Location. No code follows such a trap, so the wave has
+// run into whatever came next.
+type MissedAbortError struct {
+	Location
+	Err error
+}
+
+func (e *MissedAbortError) Error() string { return e.Explain(e.Err.Error()) }
+
+// Explain puts the abort before an account of what followed.
+func (e *MissedAbortError) Explain(sequel string) string {
+	return fmt.Sprintf("the kernel aborted, as a failed assert or __builtin_trap does (%v), but no trap handler stopped it, and it ran on into other code: %s",
+		e.Location, sequel)
+}
+
+func (e *MissedAbortError) Unwrap() error { return e.Err }
+
 // An UnimplementedError names a valid instruction that the interpreter lacks.
 type UnimplementedError struct {
 	Location

@@ -30,6 +30,19 @@ func (e exception) String() string {
 type trapState struct {
 	inHandler bool
 	halt      HaltError // its Cause is empty until there is a trap
+	missed    Location  // of the first abortTrap that no handler took, if its PC is not 0
+}
+
+// abortTrap is what LLVM makes of __builtin_trap, and so of a failed assert.
+const abortTrap exception = 2
+
+// blame returns the error of a wave that has failed. Newer compilers follow the
+// trap with a report of their own, which needs no explaining.
+func (t *trapState) blame(err error) error {
+	if t.missed.PC == 0 || t.halt.Reported {
+		return err
+	}
+	return &MissedAbortError{t.missed, err}
 }
 
 // Hardware registers, by their numbers in s_getreg_b32.
@@ -93,6 +106,9 @@ func (w *wave) enterTrap(e exception) {
 	if w.TBA == 0 {
 		if e >= illegalInstruction {
 			w.halt("")
+		}
+		if e == abortTrap && w.trap.missed.PC == 0 {
+			w.trap.missed = at
 		}
 		w.pc = at.PC + 4 // with no second-level handler, s_trap is stepped over
 		return

@@ -37,6 +37,22 @@ func TestWithNoTrapHandler(t *testing.T) {
 	})
 }
 
+func TestAFailureAfterAMissedAbortIsPlacedAtTheAbort(t *testing.T) {
+	const (
+		null   = "s_mov_b64 s[0:1], 0; s_load_dword s2, s[0:1], 0x0; s_endpgm"
+		report = "s_sendmsg sendmsg(MSG_INTERRUPT); "
+	)
+	for code, blamed := range map[string]bool{"s_trap 2; " + null: true, "s_trap 7; " + null: false, "s_trap 2; " + report + null: false} {
+		err := newBench(t, "gfx1100", assemble(t, "gfx1100", code), 1).finish()
+		if _, ok := errors.AsType[*MemoryFault](err); !ok {
+			t.Errorf("%s: got %v, want a memory fault", code, err)
+		}
+		if missed, ok := errors.AsType[*MissedAbortError](err); ok != blamed || ok && missed.Instruction != "s_trap" {
+			t.Errorf("%s: got %v; the trap is to blame: %v", code, err, blamed)
+		}
+	}
+}
+
 // trapHandler returns the runtime's handler for a target.
 func trapHandler(t testing.TB, target string) []byte {
 	builtFor := map[string]string{"gfx950": "gfx942", "gfx1151": "gfx1100", "gfx1201": "gfx1200"}

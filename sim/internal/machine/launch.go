@@ -88,6 +88,9 @@ func (k *kernelRun) failure() error {
 		if v.PC != 0 {
 			detail = fmt.Sprintf("%s: %v", detail, v.Location)
 		}
+		if missed, ok := errors.AsType[*isa.MissedAbortError](k.err); ok {
+			detail = missed.Explain(detail)
+		}
 		return &queueError{Violation{v.Name, detail}, errStopped}
 	}
 	if _, ok := errors.AsType[*isa.UnimplementedError](k.err); ok {
