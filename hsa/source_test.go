@@ -120,6 +120,20 @@ func TestAStallNamesTheKernelsInFlight(t *testing.T) {
 		t.Errorf("got %#v", stall)
 	}
 	r.fails(r.s.Sync(r.soon()), context.DeadlineExceeded, want)
+	r.fails(err, hsa.ErrStalled, "the simulator is still executing spin(int volatile*)")
+}
+
+func TestTheSanitizerGivesTheLineOfAnEndlessLoop(t *testing.T) {
+	r := sanitizedRig(t, "gfx942")
+	flag, err := hsa.AllocHost[int32](r.dev, 1)
+	r.ok(err)
+	flag.Data()[0] = 0
+	defer atomic.StoreInt32(&flag.Data()[0], 1)
+	r.ok(r.s.Launch(r.kernel("spin"), hsa.Cover(1, 1), flag))
+	for r.ctx.Err() == nil && !strings.Contains(fmt.Sprint(err), "still executing") {
+		err = r.s.Sync(r.soon())
+	}
+	r.fails(err, context.DeadlineExceeded, "still executing spin(int volatile*) at "+bugAt(t, "void spin"))
 }
 
 func TestNilErrorsHaveSafeMethods(t *testing.T) {

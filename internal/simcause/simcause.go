@@ -13,6 +13,8 @@ type Cause struct {
 	// Violation is set if the simulator chose to stop, where hardware would
 	// hang or run on. The kind of fault that the driver reported then means nothing.
 	Violation bool
+	// Running names the kernels that are executing now, and their lines.
+	Running string
 	// Untold is set under kfdsim, which prints what it knows and cannot tell the runtime.
 	Untold bool
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/simcause"
 )
 
 // A Limit says when a wait is given up: when a context ends or, for a call that
@@ -96,6 +97,9 @@ func (w gpuWait) stall(after time.Duration) *queue.StallError {
 	stall.Queue = strings.Replace(stall.Queue, d.gpu.Info().String(), d.owner.String(), 1)
 	if reasons := w.engine.holdups(); len(reasons) > 0 {
 		stall.Stage += " (" + strings.Join(reasons, "; ") + ")"
+	}
+	if running := simcause.Of(d.gpu.Process().Driver(), d.gpu.Info().GPUID).Running; running != "" {
+		stall.Hints = strings.TrimSuffix("the simulator is still executing "+running+"; "+stall.Hints, "; ")
 	}
 	stall.Kernels = strings.Join(d.owner.KernelNames(d.unfinishedKernels(stallLookback)), ", ")
 	return stall

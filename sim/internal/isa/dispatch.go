@@ -5,7 +5,10 @@
 // would hand to the shader engines, and never sees an ELF file or metadata.
 package isa
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // A Dispatch is one kernel launch. The caller has checked the packet.
 type Dispatch struct {
@@ -63,6 +66,9 @@ type Dispatch struct {
 	MaxResident int
 	// Workers is how many goroutines run workgroups; 0 means GOMAXPROCS.
 	Workers int
+	// LastPC, if set, receives the address at which each time slice ends, if its
+	// workgroup has more to do.
+	LastPC *atomic.Uint64
 	// Stats, if set, accumulates what the dispatch executed.
 	Stats *Stats
 	// Shadow, if set beside a Sanitizer, returns the shadow that covers an address,

@@ -98,7 +98,11 @@ func (s *scheduler) runSlice(ctx context.Context, c *core, g *group) (runState, 
 	if err := ctx.Err(); err != nil {
 		return stateEnded, err
 	}
-	return c.runGroup(g)
+	state, err := c.runGroup(g)
+	if state != stateEnded && s.LastPC != nil {
+		s.LastPC.Store(c.location().PC)
+	}
+	return state, err
 }
 
 // next returns a workgroup to run, or nil if other workers have all that is

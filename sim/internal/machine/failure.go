@@ -83,7 +83,9 @@ func (d *Local) Cause(gpuID uint32) simcause.Cause {
 	d.p.m.mu.Lock()
 	defer d.p.m.mu.Unlock()
 	if v := d.p.vm(gpuID); v != nil {
-		return v.cause
+		cause := v.cause
+		cause.Running = v.running()
+		return cause
 	}
 	return simcause.Cause{}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gokfd/gokfd/sim/internal/isa"
@@ -117,6 +118,25 @@ func (k *kernelRun) stoppedAt() (pc uint64, source string) {
 		source = nextLine + "in the kernel " + name
 	}
 	return pc, source + describeFrames(k.framesAt(pc))
+}
+
+// running lists the kernels that have run for a while and not ended, each with the
+// line where it was last seen.
+func (v *vm) running() string {
+	var kernels []string
+	for _, q := range v.p.queues.items {
+		k := q.kernel
+		if q.vm != v || q.stopped || k == nil || k.ended || k.lastPC.Load() == 0 {
+			continue
+		}
+		text := k.name()
+		if source := symbols.OwnSource(k.framesAt(k.lastPC.Load())); source != "" {
+			text += " at " + source
+		}
+		kernels = append(kernels, text)
+	}
+	slices.Sort(kernels)
+	return strings.Join(slices.Compact(kernels), ", ")
 }
 
 func (k *kernelRun) entry() uint64 {

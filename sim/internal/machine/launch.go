@@ -28,6 +28,7 @@ func (q *queue) launch(dispatch *isa.Dispatch, where string) {
 	dispatch.SRAMECC = g.Properties["capability"]&capabilitySRAMECC != 0
 	dispatch.LenientLDS = !v.p.policy
 	dispatch.Memory = k
+	dispatch.LastPC = &k.lastPC
 	dispatch.GWS = q.gws
 	dispatch.DoorbellID = q.doorbellID
 	dispatch.Clock = func() uint64 { return m.ticks(g) }
