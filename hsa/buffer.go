@@ -77,10 +77,14 @@ func sizeOf[T any]() int {
 }
 
 func elementSize[T any]() (int, error) {
-	t := reflect.TypeFor[T]()
-	if t.Kind() <= reflect.Complex128 {
+	switch any((*T)(nil)).(type) {
+	case *byte, *float32, *float64, *int32, *uint32: // the usual ones need no reflection
 		return sizeOf[T](), nil
 	}
+	return checkedSize(reflect.TypeFor[T]())
+}
+
+func checkedSize(t reflect.Type) (int, error) {
 	if holdsPointers(t) {
 		return 0, invalid("a GPU cannot hold %v, which has Go pointers; use hsa.Address for a pointer to GPU memory", t)
 	}

@@ -1,7 +1,7 @@
 #include "textflag.h"
 
-// PREFETCHW 1024(DI)(CX*1), which Go's assembler lacks.
-#define PREFETCHW_AHEAD LONG $0x0f8c0d0f; LONG $1024
+// PREFETCHW offset(DI)(CX*1), which Go's assembler lacks.
+#define PREFETCHW(offset) LONG $0x0f8c0d0f; LONG $offset
 
 // Cached memory keeps the order of plain loads and stores. ROCr, too, fences
 // only before the doorbell (AqlQueue::StoreRelaxed).
@@ -54,7 +54,7 @@ TEXT ·CopyPackets(SB), NOSPLIT, $0-24
 	NEGQ CX
 
 next:
-	PREFETCHW_AHEAD // the GPU last wrote those slots
+	PREFETCHW(1024) // the GPU last wrote those slots
 
 	MOVL   (SI)(CX*1), AX
 	MOVUPS 4(SI)(CX*1), X0
@@ -73,15 +73,12 @@ next:
 TEXT ·PrefetchAhead(SB), NOSPLIT|NOFRAME, $0-24
 	MOVQ slot+0(FP), DI
 	XORL CX, CX
-	PREFETCHW_AHEAD
+	PREFETCHW(1024)
 	MOVQ block+8(FP), DI
-	MOVQ size+16(FP), DX
-
-next:
-	PREFETCHW_AHEAD
-	ADDQ $64, CX
-	CMPQ CX, DX
-	JB   next
+	MOVQ size+16(FP), CX
+	SHLQ $2, CX
+	PREFETCHW(0)
+	PREFETCHW(64)
 	RET
 
 TEXT ·ReadBack(SB), NOSPLIT, $0-9

@@ -79,7 +79,7 @@ func TestInstructions(t *testing.T) {
 			switch text := strings.ReplaceAll(strings.Join(strings.Fields(m[1]), " "), "(CX*1)", ""); {
 			case strings.HasPrefix(text, "TEXT mmio."):
 				got = append(got, text[len("TEXT mmio."):strings.Index(text, "(")]+":")
-			case !regexp.MustCompile(`FUNCDATA|PCDATA|RET|SP\)|FP\)|^(ADD|SUB|DEC|JNE|CBNZ|LDP|SHL|NEG|LONG|XOR|CMP|JCS)|MOVUPS \d|8\(R1\)`).MatchString(text):
+			case !regexp.MustCompile(`FUNCDATA|PCDATA|RET|SP\)|FP\)|^(ADD|SUB|DEC|JNE|CBNZ|LDP|SHL|NEG|LONG|XOR)|MOVUPS \d|8\(R1\)`).MatchString(text):
 				got[len(got)-1] += " " + text + ";"
 			}
 		}

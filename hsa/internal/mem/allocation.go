@@ -25,6 +25,7 @@ type Allocation struct {
 	guests     atomic.Pointer[[]Guest]
 	state      atomic.Uint32 // a State
 	pins       atomic.Int32  // besides the owner's; -1 once that has gone too
+	counted    atomic.Bool   // its free adds to [System.Frees]
 	host       bool
 	exportable bool // its pages hold nothing else
 }
@@ -118,8 +119,18 @@ func (a *Allocation) MarkFreed() bool {
 	if already {
 		return false
 	}
-	a.gpu.system.frees.Add(1)
+	if a.counted.Load() {
+		a.gpu.system.frees.Add(1)
+	}
 	return true
+}
+
+// CountFree makes a later free add to [System.Frees]. The caller then asks
+// [Allocation.Freed], for an earlier one.
+func (a *Allocation) CountFree() {
+	if !a.counted.Load() {
+		a.counted.Store(true)
+	}
 }
 
 // Pin keeps a concurrent free from taking effect, unless it already has.

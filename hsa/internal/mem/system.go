@@ -52,8 +52,8 @@ func NewSystem(holder Holder, guard bool, notes simnote.Listener) *System {
 // Holder returns what the system was made with.
 func (s *System) Holder() Holder { return s.holder }
 
-// Frees returns how many allocations have been freed, so that a caller with a
-// long list of them need look at it only when the number has changed.
+// Frees returns how many allocations have been freed after [Allocation.CountFree], so
+// that a caller with a long list of them need look at it only when the number has changed.
 func (s *System) Frees() uint64 { return s.frees.Load() }
 
 func (s *System) allGPUs() []*GPU {

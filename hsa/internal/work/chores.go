@@ -75,9 +75,12 @@ func (c *chores) file(ch *chore) {
 
 // run does every chore that is due, in the order in which they were added.
 func (c *chores) run() {
-	if c.count.Load() == 0 {
-		return
+	if c.count.Load() != 0 {
+		c.runDue()
 	}
+}
+
+func (c *chores) runDue() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var due []*chore

@@ -98,6 +98,7 @@ func (q *Sequence) check() error {
 }
 
 func (st *Step) check() (shared bool, err error) {
+	st.kernel.needs.code.CountFree()
 	if st.kernel.needs.code.Freed() {
 		return false, &StepError{Step: st.index, Kernel: st.kernel, Err: ErrModuleFreed}
 	}
@@ -105,6 +106,7 @@ func (st *Step) check() (shared bool, err error) {
 		if a == nil {
 			continue
 		}
+		a.CountFree()
 		if a.Freed() {
 			return false, &StepError{Step: st.index, Kernel: st.kernel, Err: &FreedError{Arg: i}}
 		}
