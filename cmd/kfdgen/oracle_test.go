@@ -150,11 +150,11 @@ func TestOracleTypedefsInTemplates(t *testing.T) {
 		template __global__ void k<Row<Any, 2>, const Pair, 2, int, n::Mode>(Row<Any, 2>, const Pair*, int, n::Mode);`)
 	expect(t, cli.OK, onGfx1100+"K k.hip plain.hip --"+withoutROCm)
 	var got []string
-	for _, found := range regexp.MustCompile(`(?m)^type (\w+)`).FindAllSubmatch(content(t, "k_gen.go"), -1) {
+	for _, found := range regexp.MustCompile(`(?m)^type ([A-Z]\w*)`).FindAllSubmatch(content(t, "k_gen.go"), -1) {
 		got = append(got, string(found[1]))
 	}
 	if want := []string{"K", "KRecorder", "KAny", "KNMode", "KPair", "KRowAny2"}; !slices.Equal(got, want) {
-		t.Errorf("the types are %v, want %v", got, want)
+		t.Errorf("the exported types are %v, want %v", got, want)
 	}
 }
 

@@ -62,7 +62,7 @@ func TestOraclePyFAI(t *testing.T) {
 
 	expect(t, cli.OK, onGfx1100+"-join CSR "+sources+" -- -I. -DNBINS=4 -DNIMAGE=400")
 	expect(t, cli.OK, onGfx1100+"Bitonic "+bitonic+" -- -I.")
-	if n := strings.Count(string(content(t, "csr_gen.go")), "stream.Launch("); n != 31 {
+	if n := strings.Count(string(content(t, "csr_gen.go")), ".Launch(stream, "); n != 31 {
 		t.Errorf("the integration program has %d methods, and 31 kernels", n)
 	}
 	passes(t, "TestIntegrate", "TestSort")
