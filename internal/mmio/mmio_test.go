@@ -49,7 +49,7 @@ func TestInstructions(t *testing.T) {
 			"lostDoorbell:",
 			"Load64: MOVQ (AX), AX;",
 			"CopyPackets: MOVL (SI), AX; MOVUPS X0, 4(DI); MOVUPS X1, 16(DI); MOVUPS X2, 32(DI); MOVUPS X3, 48(DI); MOVL AX, (DI);",
-			"PrefetchAhead:",
+			"PrefetchAhead: XORL CX, CX;",
 			"ReadBack: SFENCE; MOVB BL, (AX); MFENCE; MOVB (AX), BL;",
 		},
 		"arm64": {
@@ -79,7 +79,7 @@ func TestInstructions(t *testing.T) {
 			switch text := strings.ReplaceAll(strings.Join(strings.Fields(m[1]), " "), "(CX*1)", ""); {
 			case strings.HasPrefix(text, "TEXT mmio."):
 				got = append(got, text[len("TEXT mmio."):strings.Index(text, "(")]+":")
-			case !regexp.MustCompile(`FUNCDATA|PCDATA|RET|SP\)|FP\)|^(ADD|SUB|DEC|JNE|CBNZ|LDP|SHL|NEG|LONG|XOR)|MOVUPS \d|8\(R1\)`).MatchString(text):
+			case !regexp.MustCompile(`FUNCDATA|PCDATA|RET|SP\)|FP\)|^(ADD|SUB|DEC|JNE|CBNZ|LDP|SHL|NEG|LONG)|MOVUPS \d|8\(R1\)`).MatchString(text):
 				got[len(got)-1] += " " + text + ";"
 			}
 		}
