@@ -36,8 +36,8 @@ type GPU struct {
 }
 
 // Acquire takes the address space of one of [Process.System]'s GPUs, which
-// wakes it. The first call also wakes every other GPU from gfx11 on. Asking again
-// returns the same GPU.
+// wakes it. The first call also wakes every other GPU from gfx11 on, and before
+// KFD 1.13 all the others. Asking again returns the same GPU.
 func (p *Process) Acquire(node *topology.GPU) (*GPU, error) {
 	if err := p.lock(); err != nil {
 		return nil, err

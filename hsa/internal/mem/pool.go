@@ -44,7 +44,8 @@ func (p *pool) init(g *GPU, kind kfd.MemoryKind) {
 	p.regions = make(map[*region]struct{})
 }
 
-// cached returns a block that the pool has, or nil.
+// cached returns a block that the pool has, or nil. Like put, it defers nothing,
+// since that shows in the time of an allocation.
 func (p *pool) cached(r Request) *Block {
 	var b *Block
 	p.mu.Lock()

@@ -80,6 +80,7 @@ func (c *chores) run() {
 	}
 }
 
+// runDue stands apart so that the usual case, with no chores, makes no call.
 func (c *chores) runDue() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
