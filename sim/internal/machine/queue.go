@@ -260,7 +260,14 @@ func (q *queue) place() error {
 	}
 	if isCompute(q.Args.QueueType) {
 		// Any number would be legal. These are unlike queue ids on purpose.
-		for q.doorbellID = firstCompute; doorbells[q.doorbellID]; q.doorbellID++ {
+		q.doorbellID = firstCompute
+		if p.m.cfg.Null {
+			// Real doorbells are uncached. Ours would cost two CPUs a fight over one cache line.
+			const perLinePair, spread = 16, 4
+			q.doorbellID += perLinePair * uint32(len(doorbells)%spread)
+		}
+		for doorbells[q.doorbellID] {
+			q.doorbellID++
 		}
 		return nil
 	}

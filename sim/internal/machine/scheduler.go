@@ -59,6 +59,9 @@ func (m *Machine) schedule() {
 			lastWork = time.Now()
 		case idle < spin && (worked || !kernels):
 			runtime.Gosched()
+			if idle > spinTime {
+				yieldCPU() // the client may be waiting for this very CPU, which no real GPU would take
+			}
 		default:
 			timer.Reset(min(max(idle/idleFraction, spinTime), maxSleep))
 			select {
