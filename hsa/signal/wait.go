@@ -159,7 +159,7 @@ func (p *Pool) spin(ctx context.Context, check Condition) (done bool, err error)
 }
 
 func (p *Pool) spinFor(ctx context.Context, limit time.Duration, check Condition) (done bool, err error) {
-	const checksPerYield = 32
+	const checksPerYield = 128 // a yield takes longer than a short kernel, since it wakes a thread
 	var start time.Time
 	for {
 		for range checksPerYield {

@@ -61,6 +61,7 @@ type ring struct {
 	hostcalls *hostcallServer
 
 	last        *fence           // the last mark
+	nextMark    *fence           // made ahead of need, or nil
 	dirty       bool             // packets follow the last mark
 	holds       []*fence         // what packets since the last fence wait for
 	signals     []*signal.Signal // set aside for fences
@@ -105,6 +106,9 @@ func (r *ring) unlock() {
 		}
 		r.aql.Ring()
 		r.rung = r.aql.Next()
+		if r.nextMark == nil {
+			r.prepareMark()
+		}
 		r.setQuickLimits()
 	}
 	r.queue.mu.Unlock()
@@ -186,10 +190,20 @@ func (r *ring) checkpoint() {
 
 // mark adds a fence after all packets so far.
 func (r *ring) mark() *fence {
-	r.retire()
-	r.last, r.dirty = new(fence), false
+	if r.nextMark == nil {
+		r.prepareMark()
+	}
+	r.last, r.nextMark, r.dirty = r.nextMark, nil, false
 	r.pushFence(r.last)
 	return r.last
+}
+
+// prepareMark does the slow part of a mark beforehand. After a doorbell, that costs a
+// wait nothing, since the GPU is at work.
+func (r *ring) prepareMark() {
+	r.retire()
+	r.stockSignals() // if there are too few, the next operation makes more
+	r.nextMark = new(fence)
 }
 
 // invalidateCode publishes the packet that drops cached instructions. It may
