@@ -1,10 +1,3 @@
-// Package work owns all that a runtime has queued on its GPUs: hardware queues,
-// fences, copy engines, the order of streams, deferred work and waiting. It alone
-// takes a queue's lock. docs/architecture.md has the order of its locks.
-//
-// Three rules keep one GPU's trouble from another. Nothing calls the driver or a
-// user's writer under a lock that a wait needs. Every wait has a [Limit]. And
-// work only ever waits for work that was queued before it, or at a [gate].
 package work
 
 import (
