@@ -53,15 +53,15 @@ type Config struct {
 // The KFD minor versions that changed something here.
 const (
 	minorDmabufExport  = 12
-	minorRuntimeEnable = 13
+	minorRuntimeEnable = 13 // before it, a packet of an unknown type sets a reset's event
 	minorTargetXCC     = 13
-	minorEventAge      = 14
-	minorHighTrapPages = 15
-	minorQueueChecks   = 17
-	minorProcessFlags  = 18
-	minorSecondary     = 19
-	minorMetadataRing  = 22
-	minorProfiler      = 23
+	minorEventAge      = 14 // and the data of a reset's event
+	minorHighTrapPages = 15 // which leaves the GPU addresses under 0x4000 to the client
+	minorQueueChecks   = 17 // of a queue's buffers
+	minorProcessFlags  = 18 // which change no result here
+	minorSecondary     = 19 // processes, which have no USERPTR or SVM memory
+	minorMetadataRing  = 22 // for which there must be room behind an AQL ring
+	minorProfiler      = 23 // which answers as to a user without CAP_PERFMON
 )
 
 // A Machine is a kernel and its GPUs. It implements [simhook.Control].
@@ -195,7 +195,10 @@ func (m *Machine) InterruptWaits() {
 func (m *Machine) hasLimits() bool { return !m.cfg.Early || m.cfg.Minor < minorQueueChecks }
 
 // linux73 reports whether the kernel has the changes after Linux 6.12 that came
-// with no version of their own.
+// with no version of their own. It refuses to open /dev/kfd with no visible GPU, to
+// map an inherited /dev/kfd or the event page, to make a signal event before the
+// event page, and to wait for over 4,096 events. A reset unmaps doorbells, and
+// RUNTIME_ENABLE times out on a sleeping GPU.
 func (m *Machine) linux73() bool { return m.cfg.Minor >= minorLinux73 }
 
 // Leaks implements [simhook.Control].
