@@ -203,36 +203,71 @@ func (r *rig) poll(holds func() bool) {
 	}
 }
 
-// What the host has waited for on one stream, the next kernel of any other may read.
+// What has been waited for on one stream, the next kernel of any other may read. It
+// need not acquire if the wait has ended with a barrier on the same GPU.
 func TestLaunchAfterAWaitAcquiresAtSystemScope(t *testing.T) {
-	for name, wait := range map[string]func(*rig, *hsa.Stream){
-		"Stream.Sync": func(r *rig, s *hsa.Stream) { r.ok(s.Sync(r.ctx)) },
-		"Device.Sync": func(r *rig, _ *hsa.Stream) { r.ok(r.dev.Sync(r.ctx)) },
-		"Event.Sync":  func(r *rig, s *hsa.Stream) { r.ok(r.record(s).Sync(r.ctx)) },
-		"Event.Done":  func(r *rig, s *hsa.Stream) { <-r.record(s).Done() },
-		"Download":    func(r *rig, s *hsa.Stream) { r.ok(r.alloc(1).Download(r.ctx, s, make([]uint32, 1))) },
-		"Event.Query": func(r *rig, s *hsa.Stream) {
-			e := r.record(s)
-			for happened := false; !happened; time.Sleep(100 * time.Microsecond) {
-				var err error
-				happened, err = e.Query()
-				r.ok(errors.Join(err, r.ctx.Err()))
-			}
-		},
+	until := func(r *rig, query func() (bool, error)) {
+		r.poll(func() bool {
+			done, err := query()
+			r.ok(err)
+			return done
+		})
+	}
+	for name, c := range map[string]struct {
+		wait      func(*rig, *hsa.Stream)
+		afterCopy uint64
+	}{
+		"Stream.Sync":  {func(r *rig, s *hsa.Stream) { r.ok(s.Sync(r.ctx)) }, 1},
+		"Stream.Query": {func(r *rig, s *hsa.Stream) { until(r, s.Query) }, 1},
+		"Device.Sync":  {func(r *rig, s *hsa.Stream) { r.ok(s.Device().Sync(r.ctx)) }, 1},
+		"Event.Sync":   {func(r *rig, s *hsa.Stream) { r.ok(r.record(s).Sync(r.ctx)) }, 0},
+		"Event.Done":   {func(r *rig, s *hsa.Stream) { <-r.record(s).Done() }, 0},
+		"Event.Query":  {func(r *rig, s *hsa.Stream) { until(r, r.record(s).Query) }, 0},
+		"Stream.Wait": {func(r *rig, s *hsa.Stream) {
+			before := r.sim.Control.Counters().SystemReleases
+			r.ok(r.s.Wait(r.record(s)))
+			r.poll(func() bool { return r.sim.Control.Counters().SystemReleases > before })
+		}, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := simRig(t, "gfx1100")
-			x, y, other := r.holding([]uint32{0}), r.alloc(1), r.stream()
+			r := simRig(t, "gfx1100,gfx1100")
+			peer, other, x := rigOn(t, r.rt, 1), r.stream(), r.holding([]uint32{0})
+			r.ok(x.Share(peer.dev))
 			launch := r.warmLaunch(x)
-			r.ok(r.s.Sync(r.ctx))
+			r.ok(r.dev.Sync(r.ctx))
 			r.acquiresOf(launch)
-
-			r.ok(y.Upload(other, []uint32{1}))
-			wait(r, other)
-			if got := r.acquiresOf(launch); got != 1 {
-				t.Errorf("the launch after the wait made %d system-scope acquires, want 1", got)
+			check := func(work string, s *hsa.Stream, want uint64) {
+				t.Helper()
+				c.wait(r, s)
+				if got := r.acquiresOf(launch); got != want {
+					t.Errorf("the launch after %s made %d system-scope acquires, want %d", work, got, want)
+				}
+				r.ok(r.s.Sync(r.ctx))
 			}
+			r.ok(r.s.Sync(r.ctx))
+			r.step(other, x, 1, 1)
+			check("a kernel", other, 0)
+			r.ok(x.Upload(other, []uint32{1}))
+			check("a copy", other, c.afterCopy)
+			peer.step(peer.s, x, 1, 1)
+			check("a peer's kernel", peer.s, 1)
 		})
+	}
+}
+
+// The wait for a stream has no barrier if the stream has only waited for finished work.
+func TestLaunchAfterASecondHandWaitAcquires(t *testing.T) {
+	r := simRig(t, "gfx1100,gfx1100")
+	peer, between := rigOn(t, r.rt, 1), r.stream()
+	launch := r.warmLaunch(r.holding([]uint32{0}))
+	for _, sync := range []func(context.Context) error{between.Sync, r.dev.Sync} {
+		r.ok(r.dev.Sync(r.ctx))
+		r.acquiresOf(launch)
+		r.ok(between.Wait(peer.record(peer.s)))
+		r.ok(sync(r.ctx))
+		if got := r.acquiresOf(launch); got != 1 {
+			t.Errorf("the launch made %d system-scope acquires, want 1", got)
+		}
 	}
 }
 

@@ -75,7 +75,7 @@ func (a *argMemory) sendBlock(start, size uint64) {
 // placeFrozenArgs allocates memory for a sequence's arguments, and has write fill
 // it in. Like HIP's graphs, it takes VRAM on every GPU with a large BAR.
 func (d *Device) placeFrozenArgs(size int, write func(bytes []byte, addr uint64)) (mem.View, error) {
-	defer d.system.epoch.Add(1) // the GPU may have cached what the memory held before
+	defer d.epoch.number.Add(1) // the GPU may have cached what the memory held before
 	request := mem.Request{Size: size, Kind: kfd.DeviceMapped, Role: mem.Staging}
 	if d.gpu.Info().LargeBAR {
 		view, err := d.allocFor(waiter{system: d.system, hasty: true}, request)

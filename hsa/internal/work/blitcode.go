@@ -81,7 +81,7 @@ func (d *Device) installBlitCode(limit Limit, object *loader.CodeObject, host, v
 	if err := s.InvalidateCode(limit); err != nil {
 		return nil, err
 	}
-	if err := d.noteFinished(); err != nil || vram.Alloc == nil {
+	if err := d.noteFinished(nil); err != nil || vram.Alloc == nil {
 		return code, err
 	}
 	code.inVRAM = new(blitKernels)

@@ -150,7 +150,8 @@ func (s *Stream) submitCopy(r *ring, gang []*copier, dst, src Region) (queued in
 	if queued > 0 {
 		clear(past)
 		s.after = append(past[:0], started...)
-		s.mark, s.epoch = nil, 0
+		s.mark = nil
+		s.oweAcquire()
 	}
 	return queued, last, err
 }

@@ -43,6 +43,7 @@ type Device struct {
 	lastPoll atomic.Int64            // when a query last asked the kernel for faults
 	clock    atomic.Pointer[kfd.Clock]
 
+	epoch   epoch
 	queues  queues
 	rings   list[*ring]
 	routes  routes
@@ -81,6 +82,7 @@ func (s *System) Open(index int, node *topology.GPU, newOwner func(*Device) Owne
 	d := &Device{system: s, index: index, gpu: gpu, chip: gfx.Of(node.Target, node.Override)}
 	d.lds = node.Properties.Uint("lds_size_in_kb") << 10
 	d.hostLink = sync.OnceValues(gpu.HostLink)
+	d.epoch.number.Store(1)
 	d.queues.init(d)
 	d.routes.init(node)
 	d.copiers.making = newTurn()
@@ -184,6 +186,7 @@ func (d *Device) busy(fences []*fence) []*fence {
 // the other devices' work that they wait for.
 func (d *Device) Sync(limit Limit) error {
 	text := d.expectedPrintouts() // first, so that the wait covers their kernels
+	debts := d.epoch.debts.Load()
 	expected := d.expectedFences()
 	if err := d.awaitQueues(limit); err != nil {
 		return err
@@ -203,7 +206,8 @@ func (d *Device) Sync(limit Limit) error {
 		return lost
 	}
 	neverPrints := func(p *printout) bool { return !p.fence.over() } // as an earlier Sync has reported
-	return d.settle(limit, slices.DeleteFunc(text, neverPrints))
+	d.epoch.settle(debts)
+	return d.settle(limit, slices.DeleteFunc(text, neverPrints), d)
 }
 
 func (d *Device) awaitQueues(limit Limit) error {
@@ -272,30 +276,23 @@ func (d *Device) await(limit Limit, w gpuWait, done func() bool) error {
 
 // noteFinished follows the host's seeing that work has finished. A short kernel
 // may signal before its fault is reported, so that is no proof that it succeeded.
-func (d *Device) noteFinished() error {
-	d.system.noteProgress()
+func (d *Device) noteFinished(acquiredBy *Device) error {
+	d.system.noteProgress(acquiredBy)
 	return d.Err()
 }
 
-// noteProgress returns the epoch that it begins.
-func (s *System) noteProgress() (epoch uint64) {
-	epoch = s.epoch.Add(1)
+// noteProgress is noteFinished with no look at a device. For acquiredBy, see [System.newEpoch].
+func (s *System) noteProgress(acquiredBy *Device) {
+	s.newEpoch(acquiredBy)
 	if s.text.inUse.Load() {
 		s.text.queue.Order()
 	}
 	s.chores.run()
-	return epoch
 }
 
 // settle is noteFinished, and then waits until the work's text is out.
-func (d *Device) settle(limit Limit, text printouts) error {
-	d.system.noteProgress()
-	return d.awaitText(limit, text)
-}
-
-// awaitText waits until the text of finished work is out, unless the device has failed.
-func (d *Device) awaitText(limit Limit, text printouts) error {
-	if err := d.Err(); err != nil {
+func (d *Device) settle(limit Limit, text printouts, acquiredBy *Device) error {
+	if err := d.noteFinished(acquiredBy); err != nil {
 		return err
 	}
 	return d.system.awaitPrintouts(limit, text)
@@ -311,7 +308,7 @@ func (d *Device) drain(finish func(*Device) error) error {
 		return errors.Join(finishErr, err)
 	}
 	_ = d.system.process.PollFaults() // a last look, for a fault that no wait has slept through
-	return errors.Join(finishErr, d.noteFinished())
+	return errors.Join(finishErr, d.noteFinished(nil))
 }
 
 // shutDown takes all the device's queues off the GPU, and drops their work.

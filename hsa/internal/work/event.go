@@ -4,8 +4,9 @@ import "time"
 
 // An Event is a point in a stream.
 type Event struct {
-	fence     *fence
-	printouts printouts // of the work before it
+	fence      *fence
+	printouts  printouts // of the work before it
+	acquiredBy *Device   // see [System.newEpoch]
 }
 
 // Record returns an event that happens when all work queued so far has finished.
@@ -21,7 +22,7 @@ func (s *Stream) markAnew(isEvent bool) (Event, error) {
 	s.join(r)
 	s.mark, s.dirty = r.mark(), false
 	s.mark.isEvent = isEvent
-	return Event{s.mark, s.printouts}, nil
+	return Event{s.mark, s.printouts, s.dev}, nil
 }
 
 // Wait makes the work queued from now on wait for an event. The caller does not.
@@ -53,7 +54,7 @@ func (e *Event) Sync(limit Limit) error {
 	if err := d.awaitFence(limit, "waiting for an event", e.fence); err != nil {
 		return err
 	}
-	return d.settle(limit, e.printouts)
+	return d.settle(limit, e.printouts, e.acquiredBy)
 }
 
 // Query reports whether [Event.Sync] would return at once, with no error.
@@ -61,7 +62,7 @@ func (e *Event) Query() (happened bool, err error) {
 	if !e.Reached() {
 		return false, e.device().poll()
 	}
-	if err := e.device().noteFinished(); err != nil {
+	if err := e.device().noteFinished(e.acquiredBy); err != nil {
 		return false, err
 	}
 	return e.printouts.areOut(), nil

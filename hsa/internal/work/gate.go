@@ -70,7 +70,7 @@ func (s *Stream) waitOutside(r *ring, sig *signal.Signal) {
 	barrier.Dependencies[0] = sig.Handle()
 	r.pushGated(barrier)
 	s.dirty, r.dirty = true, true
-	s.epoch = 0 // whoever completes it may write first
+	s.oweAcquire() // whoever completes it may write first
 }
 
 // pushGated publishes a barrier that waits for a gate, or for work behind one. Its
@@ -91,7 +91,7 @@ func (f *fence) isGated() bool { return f != nil && !f.gated.finished() }
 func (g *gate) open() {
 	// The host may have written. This also tells Go's memory model, and so the race
 	// detector, that those writes precede whatever sees the later work finish.
-	g.system.epoch.Add(1)
+	g.system.newEpoch(nil)
 	g.system.gatekeeper.use(func() {
 		g.fence.signal.Store(0)
 		g.fence.release()
@@ -110,7 +110,7 @@ func (s *Stream) Call(f func()) error {
 	}
 	defer r.unlock()
 	s.join(r)
-	before := Event{s.seal(r), s.printouts}
+	before := Event{fence: s.seal(r), printouts: s.printouts}
 	g := s.shut(r)
 	previous, over := s.lastCall, make(chan struct{})
 	s.lastCall = over
@@ -153,7 +153,7 @@ func (d *Device) awaitQuietly(e Event) (happened bool) {
 		err := s.signals.Wait(s.gatekeeper.ctx, over)
 		happened = err == nil && d.problem() == nil
 		if happened {
-			s.noteProgress()
+			s.noteProgress(nil)
 		}
 	})
 	if !happened {

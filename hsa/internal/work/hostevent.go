@@ -28,7 +28,7 @@ func (s *Stream) WaitOutside(e OutsideEvent) error {
 		return err
 	}
 	defer r.unlock()
-	s.epoch = 0
+	s.oweAcquire()
 	return e.holdUp(s, r)
 }
 

@@ -113,7 +113,7 @@ func (q *hwQueue) start() error {
 	if warning := r.aql.Warning(); warning != "" {
 		d.queues.warnOnce.Do(func() { d.system.warn(warning) })
 	}
-	d.system.epoch.Add(1)
+	d.epoch.number.Add(1)
 	d.rings.add(r)
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -171,7 +171,7 @@ func (s *Stream) dispatch(r *ring, k *Kernel, g *kernarg.Range, start uint64, sh
 // memory at any time. The lock is held.
 func (s *Stream) header(r *ring, usual aql.Header, shared bool) aql.Header {
 	s.dirty, r.dirty = true, true
-	epoch := s.dev.system.epoch.Load()
+	epoch := s.dev.epoch.number.Load()
 	if shared || epoch != s.epoch {
 		s.epoch = epoch
 		return systemAcquire

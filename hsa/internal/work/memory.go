@@ -332,7 +332,7 @@ func (s *System) unpinned(a *mem.Allocation) (unused bool) {
 // a stream that has never waited for what wrote it.
 func (s *System) acquireBeforeReuse(a *mem.Allocation) {
 	if a.MayBeStale() {
-		s.epoch.Add(1)
+		s.newEpoch(nil)
 	}
 }
 

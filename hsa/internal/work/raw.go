@@ -70,7 +70,7 @@ func (s *Stream) orderRaw(r *ring, first aql.Header) {
 	if first&acquires != acquires {
 		r.aql.Push(aql.Barrier{Header: acquires}.Packet())
 	}
-	s.epoch = 0 // they may bring in what others have written
+	s.oweAcquire() // they may bring in what others have written
 }
 
 // Lend returns the event's signal, which is not recycled until release is called.
@@ -118,7 +118,7 @@ func (e *signalEvent) freed() bool { return lifetime.SignalFreed(e.signal) }
 func (e *signalEvent) happened() bool {
 	if !e.seen.Load() && e.signal.Load() == 0 && !e.freed() {
 		e.seen.Store(true)
-		e.system.epoch.Add(1)
+		e.system.newEpoch(nil)
 	}
 	return e.seen.Load()
 }

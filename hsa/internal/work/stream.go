@@ -36,7 +36,7 @@ type Stream struct {
 	after  frontier // what the next operation must wait for
 	dirty  bool     // packets follow mark
 	mark   *fence
-	epoch  uint64 // the system's epoch at the last system-scope acquire, or 0
+	epoch  uint64 // the device's epoch at the last system-scope acquire, or 0
 
 	printouts    printouts       // of its own kernels, and of those that it has waited for
 	lastPrintout *printout       // of its own
@@ -224,17 +224,20 @@ func (s *Stream) tail(limit Limit) (Event, error) {
 	}
 	defer r.unlock()
 	if len(s.after) == 1 && !s.dirty && s.mark.finished() {
-		return Event{s.after[0], s.printouts}, nil // a copy, which needs no barrier behind it
+		return Event{s.after[0], s.printouts, s.acquiredBy()}, nil // a copy, which needs no barrier behind it
 	}
 	s.join(r)
-	return Event{s.seal(r), s.printouts}, nil
+	return Event{s.seal(r), s.printouts, s.acquiredBy()}, nil
 }
 
 // follow makes the stream's later work wait for f. It neither waits nor fails.
 func (s *Stream) follow(f *fence) {
 	s.queue.mu.Lock()
 	defer s.queue.mu.Unlock()
-	s.epoch = 0
+	hasAcquired := f != nil && f.isEvent && f.engine.dev == s.dev
+	if !hasAcquired {
+		s.oweAcquire()
+	}
 	if f.finished() {
 		return
 	}
@@ -267,19 +270,7 @@ func (s *Stream) Sync(limit Limit, stage string) error {
 	if err := s.dev.awaitFence(limit, stage, end.fence); err != nil {
 		return err
 	}
-	s.enterOwnEpoch(s.dev.system.noteProgress())
-	return s.dev.awaitText(limit, end.printouts)
-}
-
-// enterOwnEpoch spares the next kernel an acquire, if nothing has called for one but
-// the wait for the stream's own kernels. The barrier of that wait has acquired after
-// them, which is what HIP relies on (rocvirtual.cpp, dispatchBarrierPacket).
-func (s *Stream) enterOwnEpoch(epoch uint64) {
-	s.queue.mu.Lock()
-	defer s.queue.mu.Unlock()
-	if s.epoch == epoch-1 {
-		s.epoch = epoch
-	}
+	return s.dev.settle(limit, end.printouts, end.acquiredBy)
 }
 
 // Query reports whether [Stream.Sync] would return at once, with no error. It needs
@@ -288,10 +279,10 @@ func (s *Stream) Query() (done bool, err error) {
 	if err := s.wouldAdmit(&noNeeds); err != nil {
 		return false, err
 	}
-	unfinished, text := s.unfinishedPast()
+	unfinished, end := s.unfinishedPast()
 	if len(unfinished) == 0 {
-		err := s.dev.noteFinished()
-		return err == nil && text.areOut(), err
+		err := s.dev.noteFinished(end.acquiredBy)
+		return err == nil && end.printouts.areOut(), err
 	}
 	err = s.dev.poll()
 	for _, f := range unfinished {
@@ -301,13 +292,14 @@ func (s *Stream) Query() (done bool, err error) {
 }
 
 // unfinishedPast returns the fences that the stream's work has yet to pass, and its
-// text. It adds a mark only if the ring's last does not follow all its packets.
-func (s *Stream) unfinishedPast() (frontier, printouts) {
+// end, with no fence. It adds a mark only if the ring's last does not follow all its packets.
+func (s *Stream) unfinishedPast() (frontier, Event) {
 	s.queue.mu.Lock()
+	end := Event{printouts: s.printouts, acquiredBy: s.acquiredBy()}
 	r := s.queue.ring
 	if r == nil { // it was given back when it was idle
 		defer s.queue.mu.Unlock()
-		return slices.Clone(s.after).unfinished(), s.printouts
+		return slices.Clone(s.after).unfinished(), end
 	}
 	defer r.unlock()
 	if s.dirty && r.dirty {
@@ -316,7 +308,7 @@ func (s *Stream) unfinishedPast() (frontier, printouts) {
 	if s.dirty {
 		s.mark, s.dirty = r.last, false
 	}
-	return append(slices.Clone(s.after), s.mark).unfinished(), s.printouts
+	return append(slices.Clone(s.after), s.mark).unfinished(), end
 }
 
 // InvalidateCode drops the GPU's cached instructions, and waits until it has. The

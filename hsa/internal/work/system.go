@@ -59,10 +59,6 @@ type System struct {
 	state      atomic.Int32
 	calls      atomic.Int64 // under way, and so possibly touching mapped memory
 	background atomic.Int64 // goroutines that call the driver for the system
-	// epoch rises whenever the host learns that work has finished, makes a queue, or
-	// reuses memory that may be stale. A stream's next kernel must then acquire at
-	// system scope, but for the case of [Stream.enterOwnEpoch].
-	epoch atomic.Uint64
 
 	evicted context.Context // ends when Close begins
 	evict   context.CancelFunc
@@ -81,7 +77,6 @@ func NewSystem(process *kfd.Process, c Config) *System {
 	if c.Timeline != nil {
 		s.timeline = newRecorder(c.Timeline)
 	}
-	s.epoch.Store(1)
 	s.evicted, s.evict = context.WithCancel(context.Background())
 	s.gatekeeper.ctx, s.gatekeeper.cancel = context.WithCancel(context.Background())
 	return s
