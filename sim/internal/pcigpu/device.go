@@ -74,6 +74,7 @@ type Device struct {
 	config    []byte
 	registers registerFile
 	rings     map[uint32]*ring // the kernel's, by doorbell
+	smuTable  uint64           // where the driver wants the SMU's tables
 	scheduler
 }
 

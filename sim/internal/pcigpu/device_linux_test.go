@@ -54,6 +54,25 @@ func TestClockRuns(t *testing.T) {
 	})
 }
 
+func TestSMUWritesItsMetrics(t *testing.T) {
+	k := boot(plugIn(t, chip.Find("gfx1100"), 0))
+	send := func(message int, argument uint64) {
+		k.write(k.chip.SMUMessage+0x10, uint32(argument))
+		k.write(k.chip.SMUMessage, message)
+	}
+	table := k.ram.alloc(1)
+	send(0x0d, table.gart()>>32)
+	send(0x0e, table.gart())
+	send(0x0f, 4)
+	equal(t, "the start of the table of clock levels", table.u32(0).Load(), 0)
+	send(0x0f, 7)
+	equal(t, "the two temperatures", table.u32(80).Load(), 4400<<16|3700)
+
+	send(0x0d, 0x1234)
+	send(0x0f, 7)
+	k.expect("bad-kernel-input", "TransferTableSmu2Dram")
+}
+
 func TestWhatIsNotModelledIsLoggedOnce(t *testing.T) {
 	k := boot(plugIn(t, chip.Find("gfx1100"), 0))
 	for range 2 {
