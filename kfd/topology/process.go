@@ -20,7 +20,7 @@ type Usage struct {
 	// Command is its name, or empty if this process cannot see it.
 	Command       string
 	GPUID         uint32 // see [Node.GPUID]
-	VRAM          uint64 // bytes
+	VRAM          uint64 // bytes; on an APU the kernel may count too few
 	ComputeQueues int
 	SDMAQueues    int
 }
@@ -55,19 +55,36 @@ func Processes(src Source) ([]Usage, error) {
 }
 
 // heldByProcesses adds up the VRAM that KFD's processes hold on a GPU. It is nil
-// where the machine keeps no list of them.
-func heldByProcesses(host fs.FS, gpuID uint32) *uint64 {
+// where the machine keeps no list of them, or has lost count.
+func (n *Node) heldByProcesses(host fs.FS) *uint64 {
 	pids, err := numberedEntries(host, processDir)
-	if err != nil || gpuID == 0 {
-		return nil
+	if err != nil || n.GPUID == 0 {
+		saved, err := strconv.ParseUint(readName(n.tree, n.path(heldFile)), 10, 64)
+		if err != nil {
+			return nil
+		}
+		return &saved
 	}
 	var sum uint64
 	for _, pid := range pids {
-		text := readName(host, processDir+"/"+strconv.Itoa(pid)+"/vram_"+strconv.Itoa(int(gpuID)))
-		size, _ := strconv.ParseUint(text, 10, 64) // the process may have ended
+		size, wrapped := readHeld(host, fmt.Sprintf("%s/%d/vram_%d", processDir, pid, n.GPUID))
+		if wrapped {
+			return nil
+		}
 		sum += size
 	}
 	return &sum
+}
+
+// readHeld reads a process's count of VRAM. On an APU, KFD takes freed GTT off
+// that count though it never added it, so that the count can fall below 0 and
+// wrap round. The size is then 0.
+func readHeld(host fs.FS, name string) (size uint64, wrapped bool) {
+	size, _ = strconv.ParseUint(readName(host, name), 10, 64) // the process may have ended
+	if int64(size) < 0 {
+		return 0, true
+	}
+	return size, false
 }
 
 // inPIDNamespace reports whether /proc numbers processes otherwise than KFD.
@@ -85,7 +102,8 @@ func readUsage(host fs.FS, dir string) map[uint32]Usage {
 	for _, e := range entries {
 		suffix, isVRAM := strings.CutPrefix(e.Name(), "vram_")
 		if id, err := strconv.ParseUint(suffix, 10, 32); isVRAM && err == nil {
-			if size, _ := strconv.ParseUint(readName(host, dir+"/"+e.Name()), 10, 64); size > 0 {
+			size, wrapped := readHeld(host, dir+"/"+e.Name())
+			if size > 0 || wrapped {
 				byGPU[uint32(id)] = Usage{VRAM: size}
 			}
 		}

@@ -113,16 +113,23 @@ func (s *saver) host(src Source, nodes []*Node) {
 }
 
 // cards saves the very files that [Node.Usage] reads, and so wakes no GPU either.
+// Of the processes it keeps only each partition's sum.
 func (s *saver) cards(host fs.FS, nodes []*Node) {
 	saved := map[PCIAddress]bool{}
 	for _, n := range nodes {
 		c := n.card(host)
-		if c == nil || saved[c.address] {
+		if c == nil {
 			continue
 		}
-		saved[c.address] = true
-		c.onRead = func(name, text string) { s.file(hostDir+"/"+name, text) }
-		c.usage(n)
+		u, _ := c.memoryUsage(n)
+		if u.Partition && u.MemoryUsed != nil {
+			s.file(n.path(heldFile), strconv.FormatUint(*u.MemoryUsed, 10))
+		}
+		if !saved[c.address] {
+			saved[c.address] = true
+			c.onRead = func(name, text string) { s.file(hostDir+"/"+name, text) }
+			c.usage(n)
+		}
 	}
 }
 

@@ -14,13 +14,14 @@ import (
 // machine with 64 partitions takes about 2 MiB.
 const maxSnapshotSize = 64 << 20
 
-// The format: a txtar archive of the topology tree, and three more things.
+// The format: a txtar archive of the topology tree, and a few more things.
 const (
 	snapshotVersion = 1
 	headerFile      = "snapshot" // properties: version, and what only an ioctl can tell
 	hostDir         = "host"     // files of the machine, by their paths from its root
 	endFile         = "end"      // the last file, which shows that none was lost
 	deniedFile      = "denied"   // in a node's directory: a cgroup withheld it
+	heldFile        = "held"     // in a partition's directory: the bytes that all processes held on it
 )
 
 // A Snapshot is a [Source] that describes another machine. Nothing about it

@@ -48,13 +48,11 @@ func radeon(changes tree) tree {
 func usageOf(t *testing.T, m machine, node int) GPUUsage {
 	t.Helper()
 	u := mustRead(t, m.Topology())[node].Usage(m)
-	snapshot := roundTrip(t, m)
-	want := u
-	if u.Partition { // a snapshot lists no process
-		want.MemoryUsed = nil
-	}
-	if diff := cmp.Diff(want, mustRead(t, snapshot.Topology())[node].Usage(snapshot)); diff != "" {
-		t.Errorf("from a snapshot:\n%s", diff)
+	first := roundTrip(t, m)
+	for _, snapshot := range []*Snapshot{first, roundTrip(t, first)} {
+		if diff := cmp.Diff(u, mustRead(t, snapshot.Topology())[node].Usage(snapshot)); diff != "" {
+			t.Errorf("from a snapshot:\n%s", diff)
+		}
 	}
 	return u
 }
@@ -205,6 +203,20 @@ func TestUsageOfPartitions(t *testing.T) {
 	u := usageOf(t, machine{Tree: nodes, Root: root}, 3)
 	if u.Partition || u.Card.Function != 2 || u.Watts != nil {
 		t.Errorf("a virtual function: %+v", u)
+	}
+}
+
+func TestACountThatHasWrappedIsUnknown(t *testing.T) {
+	root := radeon(tree{"mem_info_vram_total": "0"})
+	root[processDir+"/7/vram_4001"] = "18446744073708503040\n" // it has freed 1 MiB of GTT
+	root[processDir+"/8/vram_4001"] = "4096\n"
+	m := machine{Tree: topotest.New(90402).Set(1, "device_id", 0x74a0).Set(1, "num_xcc", 1), Root: root}
+	if u := usageOf(t, m, 1); !u.Partition || u.MemoryUsed != nil {
+		t.Errorf("a partition of an MI300A: %+v", u)
+	}
+	got, err := Processes(m)
+	if diff := cmp.Diff([]Usage{{PID: 7, GPUID: 4001}, {PID: 8, GPUID: 4001, VRAM: 4096}}, got); diff != "" {
+		t.Error(err, diff)
 	}
 }
 
