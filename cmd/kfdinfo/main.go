@@ -111,6 +111,9 @@ func (p process) kfdinfo(args []string) (status int) {
 	}
 	r := report.New(src, env)
 	r.Origin = from.origin()
+	if *watch.on || *format == "prometheus" {
+		r.DoWithoutDevices()
+	}
 	if *watch.on {
 		return watch.run(c, r, out, p.screen)
 	}

@@ -22,8 +22,9 @@ type tool struct {
 }
 
 var (
-	llvmFlags = []string{"only", "verbose", "hip-api-version"}
-	rocmFlags = []string{"a", "c", "m", "n", "t"}
+	llvmFlags   = []string{"only", "verbose", "hip-api-version"}
+	rocmFlags   = []string{"a", "c", "f", "m", "n", "t"}
+	scriptFlags = []string{"d", "n"}
 )
 
 // tools is in the order of preference for a call that could mean several. A name
@@ -34,7 +35,9 @@ var tools = []tool{
 	{"amdgpu-arch", llvmFlags, process.amdgpuArch},
 	{"amdgpu-offload-arch", rocmFlags, process.amdgpuOffloadArch},
 	{"offload-arch", slices.Concat(llvmFlags, rocmFlags), process.offloadArch},
-	{"mygpu", []string{"d"}, process.mygpu},
+	{"mygpu", scriptFlags, process.mygpu},
+	{"mymcpu", scriptFlags, process.mymcpu},
+	{"myarchgpu", scriptFlags, process.myarchgpu},
 }
 
 // toolNamed returns the tool that a file stands for, or nil. Packagers put a

@@ -67,6 +67,7 @@ func TestEveryNameSurvivesResolving(t *testing.T) {
 	for link, want := range map[string]string{
 		"bin/rocm_agent_enumerator": both, "llvm/bin/amdgpu-arch": both, "lib/llvm/bin/offload-arch": both,
 		"llvm/bin/amdgpu-offload-arch": first, "bin/mygpu": first,
+		"bin/mymcpu": "^PLUM_BONITO\n$", "bin/myarchgpu": "^amdgcn-gfx1100\n$",
 	} {
 		env, self := install(link)
 		runOn(machine, "", env, self).want(t, 0, want, "acting as "+filepath.Base(link)+", [^;]*;[^;]*$")

@@ -27,10 +27,16 @@ func (p process) amdgpuOffloadArch(_ string, args []string) int {
 	return p.printArch("amdgpu-offload-arch", true, args)
 }
 
+const archSynopsis = `Usage: %[1]s [FLAG...] [TARGET | CODENAME]
+       %[1]s -f FILE
+
+This is kfdinfo, printing the targets of GPUs. With -c, -m, -n or -t, and as
+amdgpu-offload-arch, it prints only the first that is visible. Given a target
+or a code name, it describes that chip and not the machine.`
+
 // printArch follows LLVM 22's tool, unless asROCm or one of ROCm's flags says otherwise.
 func (p process) printArch(name string, asROCm bool, args []string) (status int) {
-	c := p.command(name, "Usage: "+name+" [FLAG...]\n\nThis is kfdinfo, printing the targets of GPUs. With -c, -m, -n or -t, and as\namdgpu-offload-arch, it prints only the first that is visible.",
-		"  clang --offload-arch=$("+name+" | head -1) kernel.hip")
+	c := p.command(name, fmt.Sprintf(archSynopsis, name), "  clang --offload-arch=$("+name+" | head -1) kernel.hip\n  "+name+" gfx906 -v")
 	defer c.Finish(&status)
 	only := c.String("only", "all", "list only the GPUs of `VENDOR`: all or amdgpu")
 	c.Bool("verbose", false, "accepted and ignored")
@@ -38,50 +44,85 @@ func (p process) printArch(name string, asROCm bool, args []string) (status int)
 	var (
 		all      = c.Bool("a", false, "list every GPU, visible or not")
 		features = c.Bool("c", false, "print the target with its features, and nothing else")
-		codeName = c.Bool("m", false, "add the kernel's name for the chip")
-		pciID    = c.Bool("n", false, "add the PCI id")
-		triple   = c.Bool("t", false, "add clang's target triple")
+		file     = c.String("f", "", "print the targets that the program, library or code object in `FILE` is built for")
 		verbose  = c.Bool("v", false, "the same as -a -m -n -t")
 		from     = addSourceFlags(c)
+		extra    columns
 	)
-	if status, done := c.ParseArgs(args); done {
+	c.BoolVar(&extra.codeName, "m", false, "add the chip's code name")
+	c.BoolVar(&extra.pciID, "n", false, "add the PCI id")
+	c.BoolVar(&extra.triple, "t", false, "add clang's target triple")
+	wanted, status, done := parseAroundName(c, args)
+	if done {
 		return status
 	}
-	if c.NArg() > 0 {
-		return c.Misuse("cannot look up %q: this tool describes only the machine's GPUs", c.Arg(0))
+	if *verbose {
+		*all, extra = true, columns{true, true, true}
 	}
-	if *only != "all" && *only != "amdgpu" {
+	switch {
+	case *only != "all" && *only != "amdgpu":
 		return c.Fail(cli.Failure, fmt.Errorf("-only=%s: this tool finds only AMD GPUs", *only))
+	case *file != "":
+		return printTargetsOfFile(c, *file)
+	case wanted != "" && *features:
+		return c.Fail(cli.Failure, fmt.Errorf("-c describes the machine's GPUs, and does not go with %q", wanted))
+	case wanted != "":
+		found, err := lookUpChip(wanted)
+		if err != nil {
+			return c.Fail(cli.Failure, err)
+		}
+		return printLines(c, []string{extra.line(found)})
 	}
+
 	src, status := from.open(c, p)
 	if src == nil {
 		return status
 	}
 	if *features {
-		return p.printFeatures(c, src, *all || *verbose)
+		return p.printFeatures(c, src, *all)
 	}
-
 	nodes, err := everyGPU(src)
-	if (asROCm || *codeName || *pciID || *triple) && !*all && !*verbose {
+	if (asROCm || extra != columns{}) && !*all {
 		nodes, err = p.firstVisibleGPU(src)
 	}
 	if err != nil {
 		return c.Fail(cli.Failure, err)
 	}
 	for _, n := range nodes {
-		words := []string{n.Target.String()}
-		if *codeName || *verbose {
-			words = append(words, cmp.Or(strings.ReplaceAll(n.CodeName(), " ", "_"), "unknown"))
-		}
-		if *pciID || *verbose {
-			words = append(words, fmt.Sprintf("%04X:%04X", n.Properties.Uint("vendor_id"), n.Properties.Uint("device_id")))
-		}
-		if *triple || *verbose {
-			words = append(words, "amdgcn-amd-amdhsa")
-		}
-		fmt.Fprintln(c.Stdout, strings.Join(words, " "))
+		fmt.Fprintln(c.Stdout, extra.line(chipOf(n)))
 	}
 	return cli.OK
+}
+
+// parseAroundName parses flags that may have one other argument among them.
+func parseAroundName(c *cli.Command, args []string) (name string, status int, done bool) {
+	status, done = c.ParseArgs(args)
+	if done || c.NArg() == 0 {
+		return "", status, done
+	}
+	name = c.Arg(0)
+	status, done = c.ParseArgs(c.Args()[1:])
+	if !done && c.NArg() > 0 {
+		return "", c.Misuse("give one name to look up, not %q and %q", name, c.Arg(0)), true
+	}
+	return name, status, done
+}
+
+// columns says what follows a target on its line.
+type columns struct{ codeName, pciID, triple bool }
+
+func (extra columns) line(c chip) string {
+	words := []string{c.target}
+	if extra.codeName {
+		words = append(words, c.codeName)
+	}
+	if extra.pciID {
+		words = append(words, c.pciID)
+	}
+	if extra.triple {
+		words = append(words, "amdgcn-amd-amdhsa")
+	}
+	return strings.Join(words, " ")
 }
 
 func (p process) printFeatures(c *cli.Command, src topology.Source, all bool) int {
@@ -95,29 +136,6 @@ func (p process) printFeatures(c *cli.Command, src topology.Source, all bool) in
 	}
 	r.Diagnosis = nil // a GPU that would not open still has a target
 	return show(c, r, (*report.Report).TargetIDs)
-}
-
-// mygpu is the script that came before ROCm's offload-arch.
-func (p process) mygpu(_ string, args []string) (status int) {
-	c := p.command("mygpu", "Usage: mygpu [-d TARGET]\n\nThis is kfdinfo, printing the target of the first GPU.", "  mygpu -d gfx900")
-	defer c.Finish(&status)
-	fallback := c.String("d", "", "print `TARGET` if there is no GPU")
-	from := addSourceFlags(c)
-	if status, done := parse(c, args); done {
-		return status
-	}
-	src, status := from.open(c, p)
-	if src == nil {
-		return status
-	}
-	nodes, err := everyGPU(src)
-	switch {
-	case err == nil:
-		return printLines(c, []string{nodes[0].Target.String()})
-	case *fallback != "":
-		return printLines(c, []string{*fallback})
-	}
-	return c.Fail(cli.Failure, err)
 }
 
 // everyGPU lists the GPUs whose target is known, even those that cannot be used.

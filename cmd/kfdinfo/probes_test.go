@@ -104,6 +104,21 @@ func TestProbesOfBuildScripts(t *testing.T) {
 			// AITER, which vLLM uses, resolves the path and takes the end of the first line with "gfx" in any case.
 			"AITER", `"$(realpath "$(command -v rocminfo)")" | grep -i gfx | head -n 1 | sed 's/.*://'`, strings.TrimSpace, "gfx90a",
 		},
+		{
+			// It splits the output into agents, and takes the count of each whose type is GPU.
+			"AITER's compute units", "rocminfo",
+			func(out string) (counts string) {
+				for _, agent := range regexp.MustCompile(`Agent\s*\d+`).Split(out, -1) {
+					if regexp.MustCompile(`Device Type.*GPU`).MatchString(agent) {
+						counts += regexp.MustCompile(`Compute Unit\s*:\s*(\d+)`).FindStringSubmatch(agent)[1] + " "
+					}
+				}
+				return counts
+			},
+			"104 96 104 ",
+		},
+		{"AOMP's code name", `amdgpu-offload-arch -m | cut -d " " -f 2`, nil, "ALDEBARAN\n"},
+		{"hipfort", "myarchgpu", nil, "amdgcn-gfx90a\n"},
 		{"AOMP", "mygpu -d gfx900", nil, "gfx90a\n"},
 		{"a link of another name", `cd "$ROCM_PATH"; ln -s bin/amdgpu-arch gpus; ./gpus | uniq | wc -l`, strings.TrimSpace, "3"},
 		{"a loop that reads its input", "printf 'a\\nb\\n' | while read -r x; do mygpu; done", words, "gfx90a gfx90a"},

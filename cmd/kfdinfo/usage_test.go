@@ -131,6 +131,15 @@ func TestPartitionsCountTheirCardOnce(t *testing.T) {
 	}
 }
 
+func TestUsageNeedsNoDeviceFile(t *testing.T) {
+	m := busyCard(0)
+	maps.DeleteFunc(m.Root, func(name, _ string) bool { return strings.HasPrefix(name, "dev/") })
+	runOn(m, "", "kfdinfo", "-format", "prometheus").want(t, 0, `\namdgpu_card_power_watts{.*} 412\n`, "^$")
+	runOn(m, "", "kfdinfo", "-watch", "-count", "1").want(t, 0, `\n7 +gfx942 .* 412 W`, "^$")
+	runOn(m, "", "HIP_VISIBLE_DEVICES=", "kfdinfo", "-watch").want(t, 77, "", "HIP_VISIBLE_DEVICES")
+	runOn(m, "", "kfdinfo").want(t, 77, "", "--device /dev/kfd")
+}
+
 func TestWatchPrintsPlainLinesIntoAPipe(t *testing.T) {
 	const frame = `\d{4}-\d\d-\d\d \d\d:\d\d:\d\d  8 GPUs.*\nGPU .*\n0 .*\n1 +gfx942 +1 MiB +2.0 GiB +\? +57% +\? +412 W +\? +part of .*\n(\d .*\n){6}` +
 		`\nGPU .*\n1 +gfx942 +100 +train\?\[2J +1 MiB .*\n\n`

@@ -77,6 +77,17 @@ func New(src topology.Source, env Env) *Report {
 	return r
 }
 
+// DoWithoutDevices makes the GPUs visible where the only trouble is that there are
+// no device files, as in a container that is given sysfs to watch them.
+func (r *Report) DoWithoutDevices() {
+	if r.Diagnosis == nil || r.Diagnosis.Cause != topology.CauseNoDevice {
+		return
+	}
+	sys, err := topology.Discover(withoutHost{r.src}, r.env)
+	r.System, r.Diagnosis = sys, nil
+	errors.As(err, &r.Diagnosis)
+}
+
 // AskKernel learns the driver's version, and whether the devices would open.
 func (r *Report) AskKernel() {
 	r.requestXNACK()
