@@ -22,12 +22,13 @@ type Device struct {
 
 func newDevice(rt *Runtime, index int, w *work.Device) *Device {
 	node := rt.GPUs()[index]
-	return &Device{rt: rt, index: index, node: node, target: targetOf(node, w.Chip(), rt.process.XNACK()), work: w}
+	return &Device{rt: rt, index: index, node: node, target: targetOf(node, rt.process.XNACK()), work: w}
 }
 
-// targetOf adds the chip's modes to the GPU's processor.
-func targetOf(node *topology.GPU, chip *gfx.Target, xnack bool) loader.Target {
-	t := loader.Target{Processor: node.CodeTarget().String()}
+// targetOf adds its modes to the GPU's processor, which is the override's if any.
+func targetOf(node *topology.GPU, xnack bool) loader.Target {
+	chip := gfx.ByVersion(node.CodeTarget().Version()) // never nil for a GPU that opens
+	t := loader.Target{Processor: chip.Name}
 	mode := map[bool]loader.Feature{false: loader.Off, true: loader.On}
 	if chip.SRAMECC {
 		t.SRAMECC = mode[node.SRAMECC()]

@@ -5,6 +5,7 @@ import (
 	"compress/zlib"
 	"io"
 
+	"github.com/gokfd/gokfd/internal/plural"
 	"github.com/gokfd/gokfd/loader/internal/md5sum"
 	"github.com/gokfd/gokfd/loader/internal/unzstd"
 )
@@ -61,7 +62,7 @@ func readCompressedHeader(data []byte) (h compressedHeader, err error) {
 		h.totalSize, h.plainSize = le.Uint64(b[8:]), le.Uint64(b[16:])
 	}
 	if h.totalSize <= h.size {
-		return h, invalid("the compressed bundle claims a size of %d bytes", h.totalSize)
+		return h, invalid("the compressed bundle claims a size of %s", plural.Of(h.totalSize, "byte"))
 	}
 	return h, nil
 }
@@ -85,7 +86,7 @@ func (z *decompressor) bundle(data []byte) (plain []byte, size uint64, err error
 	case z.total > MaxDecompressedSize:
 		return nil, 0, tooLarge("the sum of the decompressed bundles", z.total, MaxDecompressedSize)
 	case h.plainSize > maxRatio*uint64(len(payload)):
-		return nil, 0, invalid("the compressed bundle claims that %d bytes hold %d", len(payload), h.plainSize)
+		return nil, 0, invalid("the compressed bundle claims to hold %s in %d", plural.Of(h.plainSize, "byte"), len(payload))
 	}
 	var used int
 	if h.method == methodZlib {
@@ -97,7 +98,7 @@ func (z *decompressor) bundle(data []byte) (plain []byte, size uint64, err error
 	case err != nil:
 		return nil, 0, invalid("the compressed bundle is truncated or damaged: %v", err)
 	case uint64(len(plain)) != h.plainSize:
-		return nil, 0, invalid("the compressed bundle does not hold the %d bytes that it claims", h.plainSize)
+		return nil, 0, invalid("the compressed bundle does not hold the %s that it claims", plural.Of(h.plainSize, "byte"))
 	}
 	// clang's zstd frames carry no checksum of their own.
 	if sum := md5sum.Sum(plain); !bytes.HasPrefix(sum[:], h.hash) {

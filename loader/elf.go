@@ -3,6 +3,8 @@ package loader
 import (
 	"encoding/binary"
 	"strings"
+
+	"github.com/gokfd/gokfd/internal/plural"
 )
 
 // This file reads the few ELF64 structures that the loader needs, in place.
@@ -83,7 +85,7 @@ func hasMagic(data []byte, magic string) bool {
 // slice returns size bytes of data at offset, or an error that names what.
 func slice(data []byte, offset, size uint64, what string) ([]byte, error) {
 	if !within(offset, size, uint64(len(data))) {
-		return nil, invalid("truncated or damaged: %s needs %d bytes at offset %d, but the data ends at %d", what, size, offset, len(data))
+		return nil, invalid("truncated or damaged: %s needs %s at offset %d, but the data ends at %d", what, plural.Of(size, "byte"), offset, len(data))
 	}
 	return data[offset : offset+size : offset+size], nil
 }
@@ -124,7 +126,7 @@ func unknownFormat(data []byte) error {
 	}
 	for _, magic := range []string{elfMagic, bundleMagic, compressedMagic} {
 		if len(data) < len(magic) && hasMagic(data, magic[:len(data)]) {
-			return invalid("truncated: the data ends after %d bytes", len(data))
+			return invalid("truncated: the data ends after %s", plural.Of(len(data), "byte"))
 		}
 	}
 	return invalid("neither a code object (ELF) nor an offload bundle: it starts with %q", data[:min(len(data), 16)])
@@ -133,7 +135,7 @@ func unknownFormat(data []byte) error {
 func (f *elfFile) segments() ([]elfSegment, error) {
 	count := uint64(le.Uint16(f.data[56:]))
 	if size := le.Uint16(f.data[54:]); count > 0 && size != elfSegmentSize {
-		return nil, invalid("program headers of %d bytes, not %d", size, elfSegmentSize)
+		return nil, invalid("program headers of %s, not %d", plural.Of(int(size), "byte"), elfSegmentSize)
 	}
 	table, err := slice(f.data, le.Uint64(f.data[32:]), count*elfSegmentSize, "the program header table")
 	if err != nil {
@@ -157,7 +159,7 @@ func (f *elfFile) sections() ([]elfSection, error) {
 		return nil, invalid("the ELF file has no section headers; do not strip them")
 	}
 	if size := le.Uint16(f.data[58:]); size != elfSectionSize {
-		return nil, invalid("section headers of %d bytes, not %d", size, elfSectionSize)
+		return nil, invalid("section headers of %s, not %d", plural.Of(int(size), "byte"), elfSectionSize)
 	}
 	if count == 0 { // too many for the field: section 0 has the count
 		first, err := slice(f.data, offset, elfSectionSize, what)

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+
+	"github.com/gokfd/gokfd/internal/plural"
 )
 
 const (
@@ -188,7 +190,7 @@ func (m *metadataReader) arg() error {
 	}
 	switch {
 	case a.Size != size:
-		return invalid("its pointer at offset %d has %d bytes", a.Offset, a.Size)
+		return invalid("its pointer at offset %d has %s", a.Offset, plural.Of(a.Size, "byte"))
 	case len(m.hidden) > 0:
 		return unsupported("an explicit argument at offset %d, after hidden ones", a.Offset)
 	}
@@ -212,7 +214,7 @@ func (m *metadataReader) hiddenArg(name []byte, a Arg) error {
 			continue
 		}
 		if a.Size != f.size {
-			return invalid("its hidden_%s has %d bytes, not %d", f.name, a.Size, f.size)
+			return invalid("its hidden_%s has %s, not %d", f.name, plural.Of(a.Size, "byte"), f.size)
 		}
 		m.hidden = append(m.hidden, hiddenArg{uint8(field), a.Offset})
 		return nil

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -14,13 +12,10 @@ import (
 
 // everyGPU returns the fewest targets whose code runs on every supported GPU.
 func everyGPU() (targets []loader.Target) {
-	for mach := range math.MaxUint8 + 1 {
-		if chip := gfx.ByMach(uint8(mach)); chip != nil && chip.Family != nil && !chip.Preview {
-			targets = append(targets, loader.Target{Processor: cmp.Or(chip.Generic, chip.Name)})
-		}
+	for _, name := range slices.Sorted(slices.Values(gfx.CodeTargets())) {
+		targets = append(targets, loader.Target{Processor: name})
 	}
-	slices.SortFunc(targets, func(a, b loader.Target) int { return cmp.Compare(a.Processor, b.Processor) })
-	return slices.Compact(targets)
+	return targets
 }
 
 func (j *job) setTargets(list string) error {

@@ -108,7 +108,9 @@ func (e *Encoder) AppendDispatch(dst []uint32, d Dispatch) ([]uint32, error) {
 	// The registers and their order are those of tinygrad's exec, without scratch.
 	dst = command(dst, opSetShReg, regProgram, low(program), high(program))
 	dst = command(dst, opSetShReg, regRsrc1, rsrc1, rsrc2)
-	dst = command(dst, opSetShReg, e.target.Family.Rsrc3Register, d.Kernel.Descriptor.Rsrc3)
+	if !e.target.Family.NoRsrc3 {
+		dst = command(dst, opSetShReg, e.target.Family.Rsrc3Register, d.Kernel.Descriptor.Rsrc3)
+	}
 	dst = command(dst, opSetShReg, regTmpringSize, 0)
 	dst = command(dst, opSetShReg, regRestart, 0, 0, 0)
 	if len(userData) > 0 {

@@ -73,11 +73,13 @@ func (r *ring) start(c kfd.QueueConfig) (err error) {
 	return err
 }
 
-// family returns the facts of the GPU, which was acquired and so has them.
-func (r *ring) family() *gfx.Family {
+// chip returns the facts of the GPU, which was acquired and so has them.
+func (r *ring) chip() *gfx.Target {
 	info := r.gpu.Info()
-	return gfx.Of(info.Target, info.Override).Family
+	return gfx.Of(info.Target, info.Override)
 }
+
+func (r *ring) family() *gfx.Family { return r.chip().Family }
 
 // hasRoom reports whether the write index may advance by n in a ring of the
 // given size, which is never filled completely.

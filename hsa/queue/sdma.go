@@ -25,7 +25,8 @@ type Copy struct {
 	Dst, Src uint64
 	Size     uint64 // at most 16 GiB
 	// After lists up to 1024 signals that must be 0 first. The whole queue
-	// waits for them, so the work behind them must already be submitted.
+	// waits for them, so the work behind them must already be submitted. From
+	// gfx900 to gfx90c, but for gfx90a, a goroutine waits in the engine's place.
 	After []*signal.Signal
 	// Done holds 1, and goes to 0 after the copy.
 	Done *signal.Signal
@@ -41,11 +42,14 @@ type SDMA struct {
 	dwords   []uint32
 	commands []uint32 // reused by each submission, as is after
 	after    []uint64
+	minSize  int       // of a submission, in dwords
+	holdBack *holdBack // nil where the engine can poll
 }
 
 // NewSDMA creates a queue and has it complete one signal. If it does not in
 // time, the error is a [*StallError]; if no queue is free, ENOMEM. On gfx90a, only
-// a queue for [Config.Uploads] gets the first engine, which has an erratum.
+// a queue for [Config.Uploads] gets the first engine, which has an erratum. As in
+// ROCr, gfx1013 has no such queue, and the error matches [errors.ErrUnsupported].
 func NewSDMA(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*SDMA, error) {
 	if err := signals.Share(g); err != nil {
 		return nil, err
@@ -65,6 +69,10 @@ func NewSDMA(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*
 
 func (q *SDMA) create(config Config) error {
 	const writeOffset, readOffset = 8, 16
+	chip := q.chip()
+	if chip.NoSDMA {
+		return fmt.Errorf("%w: the SDMA engines of %v serve no process, so copy with a kernel", errors.ErrUnsupported, q.gpu.Info())
+	}
 	if err := config.checkEngine(q.gpu.Info()); err != nil {
 		return err
 	}
@@ -72,8 +80,14 @@ func (q *SDMA) create(config Config) error {
 	if err != nil {
 		return err
 	}
-	q.engine = sdma.Engine{Major: q.gpu.Info().Target.Major, Atomics: link.Atomics(), HDP: link.Type != topology.LinkXGMI}
-	q.engine.LongCopies = q.family().LongCopies
+	q.engine = sdma.Engine{Major: q.gpu.Info().Target.Major, Atomics: link.Atomics(), LongCopies: chip.Family.LongCopies}
+	q.engine.HDP = link.Type != topology.LinkXGMI && !chip.Family.NoHDPFlush
+	if chip.PaddedSDMA {
+		q.minSize = minPaddedDwords
+	}
+	if chip.Family.EarlyPolls {
+		q.holdBack = new(holdBack)
+	}
 	if err := q.allocate(sdmaRingSize, writeOffset, readOffset); err != nil {
 		return err
 	}
@@ -132,7 +146,7 @@ func (q *SDMA) chooseEngine(c Config) (_ kfd.QueueType, engine int) {
 		return kfd.SDMAXGMI, 0
 	case c.XGMIEngine != 0:
 		return kfd.SDMAByEngine, c.XGMIEngine
-	case minor < byEngineMinor || engines == 0 || properties.Int("num_sdma_xgmi_engines") == 0:
+	case minor < byEngineMinor || engines == 0 || properties.Int("num_sdma_xgmi_engines") == 0 || q.family().AnyEngine:
 		return kfd.SDMA, 0
 	case c.Uploads:
 		return kfd.SDMAByEngine, q.family().UploadEngine % engines
@@ -166,8 +180,10 @@ func (q *SDMA) Submit(ctx context.Context, c Copy) error {
 
 func (q *SDMA) push(c Copy) bool {
 	q.after = q.after[:0]
-	for _, s := range c.After {
-		q.after = append(q.after, s.Handle()+signal.ValueOffset)
+	if q.holdBack == nil {
+		for _, s := range c.After {
+			q.after = append(q.after, s.Handle()+signal.ValueOffset)
+		}
 	}
 	done := c.Done.Handle()
 	command := sdma.Copy{Dst: c.Dst, Src: c.Src, Size: c.Size, After: q.after, Done: done + signal.ValueOffset}
@@ -177,7 +193,7 @@ func (q *SDMA) push(c Copy) bool {
 	if c.Timed {
 		command.Start, command.End = done+signal.CopyStartOffset, done+signal.CopyEndOffset
 	}
-	q.commands = q.engine.Append(q.commands[:0], command)
+	q.commands = q.padded(q.engine.Append(q.commands[:0], command))
 
 	// A command must not wrap round the end, so the tail becomes NOPs.
 	at, padding := int(q.write%sdmaRingSize/4), 0
@@ -191,7 +207,7 @@ func (q *SDMA) push(c Copy) bool {
 	clear(q.dwords[at : at+padding])
 	copy(q.dwords[(at+padding)%len(q.dwords):], q.commands)
 	q.write += size
-	q.hw.Ring(q.write, q.write)
+	q.publish(c.After)
 	return true
 }
 
@@ -219,5 +235,6 @@ func (q *SDMA) Close() error {
 		return errNilQueue
 	}
 	q.markClosed()
+	q.stopHoldingBack()
 	return q.destroy(nil, nil)
 }

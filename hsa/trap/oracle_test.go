@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/gokfd/gokfd/internal/gfx"
@@ -17,8 +18,14 @@ import (
 func TestOracleTrapHandlers(t *testing.T) {
 	testenv.Program(t, "clang-22")
 	testenv.Tool(t, "rocm")
+	var chips []string
+	for mach := range 256 {
+		if chip := gfx.ByMach(uint8(mach)); chip.Supported() && !chip.Unbuilt {
+			chips = append(chips, chip.Name)
+		}
+	}
 	dir := t.TempDir()
-	assemble := exec.Command("go", "run", "../../internal/cmd/gencode", "-targets", "all", "-text", "-o", filepath.Join(dir, "%s"), "trap.asm")
+	assemble := exec.Command("go", "run", "../../internal/cmd/gencode", "-targets", strings.Join(chips, ","), "-text", "-o", filepath.Join(dir, "%s"), "trap.asm")
 	if out, err := assemble.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

@@ -218,6 +218,14 @@ return:
   .endif
   s_lshl_b32 ttmp2, ttmp2, 15
   s_setreg_b32 hwreg(HW_REG_IB_STS), ttmp2
+.elseif GFX == 10 && .amdgcn.gfx_generation_minor < 3
+  // Here that is bits 21:15, from ttmp11's 30:24, and bit 25, from its 31.
+  s_bfe_u32 ttmp2, ttmp11, 7 << 16 | 24
+  s_lshl_b32 ttmp2, ttmp2, 15
+  s_lshr_b32 ttmp3, ttmp11, 31
+  s_lshl_b32 ttmp3, ttmp3, 25
+  s_or_b32 ttmp2, ttmp2, ttmp3
+  s_setreg_b32 hwreg(HW_REG_IB_STS), ttmp2
 .endif
   // Only writing EXEC and VCC brings their "is zero" flags up to date.
   s_and_b64 exec, exec, exec

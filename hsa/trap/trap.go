@@ -19,13 +19,15 @@ import (
 	"github.com/gokfd/gokfd/kfd"
 )
 
-//go:generate go run ../../internal/cmd/gencode -targets gfx90a,gfx942,gfx1030,gfx1100,gfx1200 -text -o trap-%s.bin trap.asm
+//go:generate go run ../../internal/cmd/gencode -targets gfx90a,gfx942,gfx1010,gfx1030,gfx1100,gfx1200 -text -o trap-%s.bin trap.asm
 
 var (
 	//go:embed trap-gfx90a.bin
 	trap90a []byte
 	//go:embed trap-gfx942.bin
 	trap94 []byte
+	//go:embed trap-gfx1010.bin
+	trap101 []byte
 	//go:embed trap-gfx1030.bin
 	trap103 []byte
 	//go:embed trap-gfx1100.bin
@@ -39,6 +41,7 @@ var (
 var handlers = map[string][]byte{
 	"gfx90a":  trap90a,
 	"gfx942":  trap94,
+	"gfx1010": trap101,
 	"gfx1030": trap103,
 	"gfx1100": trap11,
 	"gfx1200": trap12,

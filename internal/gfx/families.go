@@ -13,6 +13,12 @@ type Family struct {
 	NoEOP bool
 	// LDSUnit, if not 0, replaces 512 as the bytes in which COMPUTE_PGM_RSRC2 counts LDS.
 	LDSUnit int
+	// NoRsrc3 is set when the chips lack COMPUTE_PGM_RSRC3.
+	NoRsrc3 bool
+	// SeparateAGPRs is set when half of the vector registers serve only as AGPRs.
+	SeparateAGPRs bool
+	// VGPRBlocks, if not 0, replaces 64 as the blocks in which a SIMD gives out its VGPRs.
+	VGPRBlocks int
 
 	// ArgsInVRAM is set when HIP puts kernel arguments in VRAM unless it is told not
 	// to, and ArgsMayBeInVRAM when it can be told to, across PCIe (rocsettings.cpp,
@@ -22,6 +28,14 @@ type Family struct {
 	// UploadEngine and DownloadEngine are the SDMA engines that ROCr uses for
 	// copies from the host and for all others, on a GPU with XGMI engines.
 	UploadEngine, DownloadEngine int
+	// AnyEngine is set where ROCr leaves that choice to the kernel, having seen the
+	// chips misbehave otherwise.
+	AnyEngine bool
+	// EarlyPolls marks the erratum by which an SDMA poll can end before its
+	// condition holds. The host must then do the waiting.
+	EarlyPolls bool
+	// NoHDPFlush marks the erratum for which ROCr has SDMA flush no host data path.
+	NoHDPFlush bool
 	// Engine0OnlyUploads marks the erratum that confines the first SDMA engine
 	// to copies from the host.
 	Engine0OnlyUploads bool
@@ -139,11 +153,12 @@ var (
 )
 
 var (
-	vega  = &Family{Generation: gfx9, DownloadEngine: 1} // with CDNA1
+	vega  = &Family{Generation: gfx9, NoRsrc3: true, AnyEngine: true, EarlyPolls: true}
+	cdna1 = &Family{Generation: gfx9, NoRsrc3: true, SeparateAGPRs: true, AnyEngine: true, EarlyPolls: true}
 	cdna2 = &Family{Generation: gfx9, BlitCode: "gfx90a", TrapCode: "gfx90a", DownloadEngine: 1, Engine0OnlyUploads: true, LongCopies: true, ArgsMayBeInVRAM: true}
 	cdna3 = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, NoEOP: true, ArgsInVRAM: true}
 	cdna4 = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, LDSUnit: 1280, ArgsInVRAM: true}
-	rdna1 = &Family{Generation: gfx10, DownloadEngine: 1}
+	rdna1 = &Family{Generation: gfx10, VGPRBlocks: 128, DownloadEngine: 1, NoHDPFlush: true}
 	rdna2 = &Family{Generation: gfx10, BlitCode: generic103, TrapCode: "gfx1030", DownloadEngine: 1, LongCopies: true}
 	rdna3 = &Family{Generation: gfx11, BlitCode: generic11, TrapCode: "gfx1100", DownloadEngine: 1, LongCopies: true}
 	rdna4 = &Family{Generation: gfx12, BlitCode: generic12, TrapCode: "gfx1200", DownloadEngine: 1, LongCopies: true}

@@ -6,7 +6,9 @@
 package gfx
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -31,6 +33,12 @@ type Target struct {
 	// TrapsOff is set when Linux runs the chip's queues with traps off
 	// (kfd_dbg_has_cwsr_workaround).
 	TrapsOff bool
+	// PaddedSDMA is set when each SDMA submission must have at least 256 bytes.
+	PaddedSDMA bool
+	// NoSDMA is set when ROCr makes no SDMA queue on the chip.
+	NoSDMA bool
+	// Unbuilt marks a processor that LLVM 22 lacks, so that gokfd has no code built for it.
+	Unbuilt bool
 	// Preview marks a chip that never shipped, and has no device code.
 	Preview bool
 	// APU marks a chip that is always part of a CPU. See [IsAPU].
@@ -58,6 +66,19 @@ func (t *Target) Known() bool { return t != nil && t.Family != nil }
 
 // Supported reports whether gokfd can dispatch to the chip. t may be nil.
 func (t *Target) Supported() bool { return t.Known() && t.Family.BlitCode != "" && !t.Preview }
+
+// CodeTargets returns the fewest processors whose code runs on every supported
+// chip, but for those that LLVM 22 lacks.
+func CodeTargets() (names []string) {
+	for i := range targets {
+		chip := &targets[i]
+		code := ByName(cmp.Or(chip.Generic, chip.Name))
+		if chip.Family != nil && !chip.Preview && !code.Unbuilt && !slices.Contains(names, code.Name) {
+			names = append(names, code.Name)
+		}
+	}
+	return names
+}
 
 // ByName returns the processor with a name such as "gfx1100", or nil.
 func ByName(name string) *Target {

@@ -1,6 +1,9 @@
 package gfx
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 // WGPMode is the bit of COMPUTE_PGM_RSRC1 that gives each workgroup a pair of
 // compute units, where those are paired.
@@ -31,7 +34,11 @@ func (t *Target) SIMD(lanes int) SIMD {
 		bytesPerLane = 4
 		vgprBlocks   = 64
 	)
-	g := t.Family.Generation
-	registers := t.VGPRFile / g.SIMDs / (lanes * bytesPerLane)
-	return SIMD{Waves: g.WavesPerSIMD, VGPRs: RegisterFile{registers, registers / vgprBlocks}, SGPRs: g.SGPRs}
+	f := t.Family
+	registers := t.VGPRFile / f.SIMDs / (lanes * bytesPerLane)
+	if f.SeparateAGPRs {
+		registers /= 2
+	}
+	block := registers / cmp.Or(f.VGPRBlocks, vgprBlocks)
+	return SIMD{Waves: f.WavesPerSIMD, VGPRs: RegisterFile{registers, block}, SGPRs: f.SGPRs}
 }

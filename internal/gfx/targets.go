@@ -32,13 +32,13 @@ var targets = [...]Target{
 	{Name: "gfx805", Version: 80005, Mach: 0x3c},
 	{Name: "gfx810", Version: 80100, Mach: 0x2b},
 
-	{Name: "gfx900", Version: 90000, Mach: 0x2c, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true},
-	{Name: "gfx902", Version: 90002, Mach: 0x2d, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, APU: true},
-	{Name: "gfx904", Version: 90004, Mach: 0x2e, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true},
+	{Name: "gfx900", Version: 90000, Mach: 0x2c, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, PaddedSDMA: true},
+	{Name: "gfx902", Version: 90002, Mach: 0x2d, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, APU: true, PaddedSDMA: true},
+	{Name: "gfx904", Version: 90004, Mach: 0x2e, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, PaddedSDMA: true},
 	{Name: "gfx906", Version: 90006, Mach: 0x2f, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, SRAMECC: true, XNACK: true},
-	{Name: "gfx909", Version: 90009, Mach: 0x31, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, APU: true},
-	{Name: "gfx90c", Version: 90012, Mach: 0x32, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, APU: true},
-	{Name: "gfx908", Version: 90008, Mach: 0x30, Family: vega, VGPRFile: largeVGPRFile, SRAMECC: true, XNACK: true},
+	{Name: "gfx909", Version: 90009, Mach: 0x31, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, APU: true, PaddedSDMA: true},
+	{Name: "gfx90c", Version: 90012, Mach: 0x32, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, APU: true, PaddedSDMA: true},
+	{Name: "gfx908", Version: 90008, Mach: 0x30, Family: cdna1, VGPRFile: largeVGPRFile, SRAMECC: true, XNACK: true},
 
 	{Name: "gfx90a", Version: 90010, Mach: 0x3f, Family: cdna2, VGPRFile: largeVGPRFile, SRAMECC: true, XNACK: true},
 	{Name: "gfx940", Version: 90400, Mach: 0x40, Family: cdna3, VGPRFile: largeVGPRFile, SRAMECC: true, XNACK: true, Preview: true},
@@ -49,7 +49,7 @@ var targets = [...]Target{
 	{Name: "gfx1010", Version: 100100, Mach: 0x33, Generic: generic101, Family: rdna1, VGPRFile: smallVGPRFile, XNACK: true},
 	{Name: "gfx1011", Version: 100101, Mach: 0x34, Generic: generic101, Family: rdna1, VGPRFile: smallVGPRFile, XNACK: true},
 	{Name: "gfx1012", Version: 100102, Mach: 0x35, Generic: generic101, Family: rdna1, VGPRFile: smallVGPRFile, XNACK: true},
-	{Name: "gfx1013", Version: 100103, Mach: 0x42, Generic: generic101, Family: rdna1, VGPRFile: smallVGPRFile, XNACK: true, APU: true},
+	{Name: "gfx1013", Version: 100103, Mach: 0x42, Generic: generic101, Family: rdna1, VGPRFile: smallVGPRFile, XNACK: true, APU: true, NoSDMA: true},
 
 	{Name: "gfx1030", Version: 100300, Mach: 0x36, Generic: generic103, Family: rdna2, VGPRFile: smallVGPRFile},
 	{Name: "gfx1031", Version: 100301, Mach: 0x37, Generic: generic103, Family: rdna2, VGPRFile: smallVGPRFile},

@@ -11,7 +11,7 @@ import (
 	"github.com/gokfd/gokfd/loader"
 )
 
-//go:generate go run ../cmd/gencode -targets all -o vecadd.bundle vecadd.hip
+//go:generate go run ../cmd/gencode -targets hip,generic -o vecadd.bundle vecadd.hip
 
 // Kernel is the kernel's name.
 const Kernel = "vec_add"
@@ -28,13 +28,16 @@ var Source string
 //go:embed vecadd.bundle
 var Bundle []byte
 
-// Code returns a copy of the code object for a processor such as "gfx1100",
-// or nil if there is none.
+// Code returns a copy of the code object for a processor such as "gfx1100", or
+// else of that for its generic processor, or nil if there is neither.
 func Code(processor string) []byte {
 	entries, _ := loader.Entries(Bundle) // the tests show that it parses
-	for _, e := range entries {
-		if e.Target.Processor == processor {
-			return bytes.Clone(e.Data)
+	generic := loader.Target{Processor: processor}.Generic()
+	for _, wanted := range []string{processor, generic} {
+		for _, e := range entries {
+			if e.Target.Processor == wanted {
+				return bytes.Clone(e.Data)
+			}
 		}
 	}
 	return nil

@@ -13,10 +13,16 @@ import (
 //go:generate go run ../../../internal/cmd/gencode -targets generic -compiler clang -o blit-%s.hsaco blit.hip
 
 var (
+	//go:embed blit-gfx9-generic.hsaco
+	blit9 []byte
+	//go:embed blit-gfx908.hsaco
+	blit908 []byte
 	//go:embed blit-gfx90a.hsaco
 	blit90a []byte
 	//go:embed blit-gfx9-4-generic.hsaco
 	blit94 []byte
+	//go:embed blit-gfx10-1-generic.hsaco
+	blit101 []byte
 	//go:embed blit-gfx10-3-generic.hsaco
 	blit103 []byte
 	//go:embed blit-gfx11-generic.hsaco
@@ -27,8 +33,11 @@ var (
 
 // blitCode has the code by the processor that it was built for.
 var blitCode = map[string][]byte{
+	"gfx9-generic":    blit9,
+	"gfx908":          blit908,
 	"gfx90a":          blit90a,
 	"gfx9-4-generic":  blit94,
+	"gfx10-1-generic": blit101,
 	"gfx10-3-generic": blit103,
 	"gfx11-generic":   blit11,
 	"gfx12-generic":   blit12,

@@ -54,7 +54,7 @@ func TestEveryProcessorHasCode(t *testing.T) {
 			}
 		}
 	}
-	for _, p := range []string{"gfx908", "gfx1010", "gfx1250", ""} {
+	for _, p := range []string{"gfx803", "gfx1250", ""} {
 		if vecadd.Code(p) != nil || devicecode.Blit(p) != nil {
 			t.Errorf("there is code for %q", p)
 		}

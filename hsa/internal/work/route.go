@@ -49,7 +49,7 @@ func (rs *routes) init(node *topology.GPU) {
 // routeOf follows HIP's KernelBlitManager::copyBuffer.
 func (d *Device) routeOf(limit Limit, dst, src Region) (route, error) {
 	switch {
-	case d.system.config.NoSDMA || !dst.Dense() || !src.Dense():
+	case d.system.config.NoSDMA || d.chip.NoSDMA || !dst.Dense() || !src.Dense():
 		return nil, nil
 	case dst.Alloc.Host():
 		return d.routes.downloads, nil

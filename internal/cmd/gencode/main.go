@@ -3,11 +3,14 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/internal/gfx"
 )
 
 const synopsis = `Usage: gencode [flags] -o FILE SOURCE [COMPILER-OPTION...]
@@ -19,12 +22,25 @@ target, and each gets a bare code object.`
 const examples = `  gencode -targets families -compress -o k.bundle k.hip
   gencode -targets gfx1100,gfx950 -compiler clang -o k-%s.hsaco k.hip -O0`
 
-// targetSets are the names that -targets takes besides targets.
+// targetSets are the names that -targets takes besides targets. None needs a new
+// chip of a known family.
 var targetSets = map[string]string{
-	"all": "gfx90a,gfx942,gfx950,gfx1030,gfx1031,gfx1032,gfx1033,gfx1034,gfx1035,gfx1036," +
-		"gfx1100,gfx1101,gfx1102,gfx1103,gfx1150,gfx1151,gfx1152,gfx1153,gfx1200,gfx1201",
+	"hip": "gfx90a,gfx942,gfx1030,gfx1031,gfx1032,gfx1033,gfx1034,gfx1035,gfx1036," +
+		"gfx1100,gfx1101,gfx1102,gfx1103,gfx1150,gfx1151,gfx1152,gfx1200,gfx1201",
 	"families": "gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1151,gfx1201",
-	"generic":  "gfx90a,gfx9-4-generic,gfx10-3-generic,gfx11-generic,gfx12-generic",
+	"generic":  strings.Join(gfx.CodeTargets(), ","),
+}
+
+// expand replaces the sets in a list by their targets, and drops repeats.
+func expand(list string) (targets []string) {
+	for name := range strings.SplitSeq(list, ",") {
+		for target := range strings.SplitSeq(cmp.Or(targetSets[name], name), ",") {
+			if !slices.Contains(targets, target) {
+				targets = append(targets, target)
+			}
+		}
+	}
+	return targets
 }
 
 func main() { os.Exit(run(os.Args[1:])) }
@@ -33,7 +49,7 @@ func run(args []string) int {
 	c := cli.New("gencode", synopsis, examples, os.Stdout, os.Stderr)
 	var b builder
 	output := c.String("o", "", "the `file` to write")
-	targets := c.String("targets", "families", "a `list` of targets, or all, families (one of each) or generic (the fewest that cover all)")
+	targets := c.String("targets", "families", "a `list` of targets and sets: families (one of each), generic (the fewest that cover all)\nor hip (recent chips, for HIP 6.3, which loads no generic code)")
 	c.StringVar(&b.compiler, "compiler", "auto", "hiprtc, clang, or auto: hipRTC for the targets that it knows, and clang for the rest")
 	compress := c.Bool("compress", false, "compress the bundle")
 	c.BoolVar(&b.deviceLibs, "devicelibs", false, "let clang link ROCm's device library, as hipRTC always does")
@@ -50,11 +66,8 @@ func run(args []string) int {
 	case separate && *compress, !separate && b.textOnly:
 		return c.Misuse("-compress is for a bundle, and -text is not")
 	}
-	if set, ok := targetSets[*targets]; ok {
-		*targets = set
-	}
 	b.source, b.options = c.Arg(0), c.Args()[1:]
-	if err := b.generate(*output, strings.Split(*targets, ","), separate, *compress); err != nil {
+	if err := b.generate(*output, expand(*targets), separate, *compress); err != nil {
 		return c.Fail(cli.Failure, fmt.Errorf("%s: %w", b.source, err))
 	}
 	return cli.OK
