@@ -86,6 +86,16 @@ type ldsAccess struct {
 	offsets *vec
 }
 
+// distinctLanes leaves out each lane that repeats the offset of the one before it.
+func (a *ldsAccess) distinctLanes() (lanes uint64) {
+	previous := uint32(math.MaxUint32)
+	for lane := range lanesOf(a.lanes) {
+		lanes |= uint64(bit(a.offsets[lane] != previous)) << lane
+		previous = a.offsets[lane]
+	}
+	return lanes
+}
+
 // A loggedRead has yet to be entered in the cells. Most never are: a barrier
 // comes before the next write.
 type loggedRead struct {
@@ -166,13 +176,8 @@ func (d *raceDetector) enterReads(past *clock) {
 		}
 		r.offsets = &r.saved
 		d.fit(&r.ldsAccess)
-		previous := uint32(math.MaxUint32)
-		for lane := range lanesOf(r.lanes) {
-			if r.saved[lane] == previous {
-				continue
-			}
-			previous = r.saved[lane]
-			cells := d.cellsAt(previous, r.size)
+		for lane := range lanesOf(r.distinctLanes()) {
+			cells := d.cellsAt(r.offsets[lane], r.size)
 			for n := range cells {
 				cells[n].reads.add(r.stamp)
 			}
@@ -211,13 +216,8 @@ func (w *wave) checkRead(a ldsAccess) {
 func (w *wave) checkReadCells(a *ldsAccess, past *clock) {
 	d := &w.group.checks.races
 	d.fit(a)
-	previous := uint32(math.MaxUint32)
-	for lane := range lanesOf(a.lanes) {
-		if a.offsets[lane] == previous {
-			continue
-		}
-		previous = a.offsets[lane]
-		cells := d.cellsAt(previous, a.size)
+	for lane := range lanesOf(a.distinctLanes()) {
+		cells := d.cellsAt(a.offsets[lane], a.size)
 		for n := range cells {
 			c := &cells[n]
 			other := c.write
@@ -225,7 +225,7 @@ func (w *wave) checkReadCells(a *ldsAccess, past *clock) {
 				other = c.atomics.racing(past, touchCompareSwap)
 			}
 			if !past.has(other) {
-				w.reportRace(a, other, lane, previous+uint32(n)<<d.shift)
+				w.reportRace(a, other, lane, a.offsets[lane]+uint32(n)<<d.shift)
 				return
 			}
 		}
