@@ -21,6 +21,7 @@ type accessForm struct {
 	stride64 bool     // whose offsets count 64 elements each
 	byLane   bool     // the address comes from the lane's number
 	toLDS    bool
+	src2     bool // LDS: the datum is in LDS too
 }
 
 var accessSpellings = strings.NewReplacer(
@@ -59,6 +60,8 @@ func parseAccess(name string) (f accessForm, ok bool) {
 			f.byLane = true
 		case "lds":
 			f.toLDS = true
+		case "src2":
+			f.src2 = true
 		case "x2":
 			f.typ.bits, f.size = 64, 8
 		case "signed":
@@ -140,7 +143,7 @@ func (f *accessForm) extension() *reshaping {
 // hardware can only write all of one.
 func (c *core) loadedHalf(high bool) partRule {
 	part := partRule{16 * uint8(bit(high)), 16, restKeep}
-	if c.SRAMECC && c.set.Family == asm.CDNA {
+	if c.SRAMECC && c.set.Family == asm.GFX9 {
 		part.rest = restZero
 	}
 	return part

@@ -134,7 +134,7 @@ func (a *adversary) step(w *wave, inFlight []*delivery) []*delivery {
 		}
 	}
 	most := [numStreams]uint32{63, 63, noWait} // that a counter holds
-	if w.set.Family == asm.CDNA {
+	if w.set.Family == asm.GFX9 {
 		most[ldsStream] = 15
 	}
 	return deliver(w, append(inFlight, d), most)

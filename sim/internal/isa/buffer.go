@@ -22,10 +22,10 @@ func (d *resource) addsLane() bool     { return field(d[3], 23, 1) != 0 }
 // the descriptor's format. A data format of 0 means that it is unbound.
 func (d *resource) format(family asm.Family) (number uint32, bound bool) {
 	switch family {
-	case asm.CDNA:
+	case asm.GFX9:
 		data := field(d[3], 15, 4)
 		return field(d[3], 12, 3)<<4 | data, data != 0
-	case asm.RDNA2:
+	case asm.GFX10:
 		number = field(d[3], 12, 7)
 	default:
 		number = field(d[3], 12, 6)
@@ -73,7 +73,7 @@ func (o *bufferOperands) access(w *wave) bufferAccess {
 	a.setOffsets(w, o.offsetReg, o.offset)
 	bytesLeft := d.count() - min(d.count(), scalarOffset)
 	var addLane bool
-	if w.set.Family == asm.CDNA {
+	if w.set.Family == asm.GFX9 {
 		addLane = a.applyCDNA(w.set, o, d, bytesLeft)
 	} else {
 		addLane = a.applyRDNA(w.set.Family, o, d, bytesLeft)
@@ -96,14 +96,14 @@ func (o *bufferOperands) access(w *wave) bufferAccess {
 func (a *bufferAccess) applyCDNA(set *asm.Set, o *bufferOperands, d *resource, bytesLeft uint64) (addLane bool) {
 	indexed, swizzled := o.indexReg >= 0, field(d[1], 31, 1) != 0
 	addLane = d.addsLane()
-	if set.Name != "gfx90a" { // as AMD's own simulator has it from a gfx950, against the manuals
+	if set.ArchitectedScratch { // as AMD's own simulator has it from a gfx950, against the manuals
 		swizzled = swizzled && addLane
 		addLane = addLane && (swizzled || !indexed)
 	}
 	if swizzled {
 		a.element, a.interleave = 4, d.interleave()
 	}
-	format, bound := d.format(asm.CDNA)
+	format, bound := d.format(asm.GFX9)
 	if d.addsLane() && !o.formatted { // the data format's bits extend the stride
 		bound = true
 		a.stride |= uint64(format&15*bit(addLane)) << 14
@@ -133,7 +133,7 @@ func (a *bufferAccess) applyRDNA(family asm.Family, o *bufferOperands, d *resour
 	indexed, element := o.indexReg >= 0, [...]uint64{1, 4, 4, 16}[field(d[1], 30, 2)]
 	addLane = d.addsLane()
 	switch {
-	case family == asm.RDNA2: // the lower of the two bits only concerns caches
+	case family == asm.GFX10:
 		element = [...]uint64{1, 4}[field(d[1], 31, 1)]
 	case indexed: // as AMD's own simulator has these two from hardware
 		addLane = false
@@ -143,7 +143,7 @@ func (a *bufferAccess) applyRDNA(family asm.Family, o *bufferOperands, d *resour
 	if element > 1 {
 		a.element, a.interleave = element, d.interleave()
 	}
-	if family == asm.RDNA4 {
+	if family == asm.GFX12 {
 		a.stride *= [...]uint64{1, 4, 8, 32}[field(d[3], 18, 2)]
 	}
 	switch field(d[3], 28, 2) {
@@ -223,7 +223,7 @@ func (c *core) bufferAddressing(in *asm.Inst) addressing {
 // ifBuffer makes a buffer instruction do nothing with an image's descriptor,
 // as it does from RDNA3 on.
 func (c *core) ifBuffer(in *asm.Inst, run step) step {
-	if c.set.Family < asm.RDNA3 {
+	if c.set.Family < asm.GFX11 {
 		return run
 	}
 	reg := int(in.Args[asm.Base].Reg)

@@ -187,7 +187,7 @@ func (a *formattedAccess) store(w *wave, regs []vec) {
 				components[n] = f.widen(regs[n/2][i] >> (16 * bit(a.high || n%2 == 1)))
 			case n < a.components:
 				components[n] = regs[n][i]
-			case w.set.Family == asm.RDNA4: // the others fill up with zeros
+			case w.set.Family == asm.GFX12:
 				components[n] = components[0]
 			}
 		}

@@ -28,7 +28,7 @@ func (r register) isVector() bool { return r >= firstVector }
 // describe names a register as the assembler does.
 func (c *core) describe(r register) string {
 	switch n := int(r) - int(firstVector); {
-	case n >= c.firstAccum && c.set.Family == asm.CDNA:
+	case n >= c.firstAccum:
 		return fmt.Sprintf("a%d", n-c.firstAccum)
 	case n >= 0:
 		return fmt.Sprintf("v%d", n)
@@ -127,7 +127,7 @@ func (c *core) checked(in *asm.Inst, run step) step {
 			w.expect(u.results, u.streams)
 		}
 	}
-	indexable := c.set.Family == asm.CDNA && u.indexable
+	indexable := c.set.Family == asm.GFX9 && u.indexable
 	return func(w *wave) {
 		switch {
 		case indexable && w.hwreg[regMode]&modeIndexing != 0:

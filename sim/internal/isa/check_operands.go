@@ -185,7 +185,7 @@ func (c *core) describeMemory(u *usage, in *asm.Inst) {
 	case strings.Contains(in.Name, "permute") || in.Name == "ds_swizzle_b32":
 		u.parts = []computation{{operands: [3][]register{address, data}, dst: dst}}
 		return
-	case in.Name == "s_memtime" || in.Name == "s_memrealtime":
+	case scalarQueries[in.Name] != nil:
 		u.steers, u.results = true, data
 		return
 	case gwsOps[in.Name] != nil:

@@ -53,7 +53,7 @@ func TestMissingWait(t *testing.T) {
 		use3  = "v_mov_b32 v9, v3"
 	)
 	var cases []checkCase
-	for target, loads := range map[string]string{"gfx90a": two9, "gfx1030": two9, "gfx1100": two11, "gfx1201": two11} {
+	for target, loads := range map[string]string{"gfx900": two9, "gfx90a": two9, "gfx1010": two9, "gfx1030": two9, "gfx1100": two11, "gfx1201": two11} {
 		wait, counter := "s_waitcnt vmcnt(1); ", "vmcnt"
 		if target == "gfx1201" {
 			wait, counter = "s_wait_loadcnt 1; ", "loadcnt"
@@ -86,6 +86,9 @@ func TestMissingWait(t *testing.T) {
 		{"a shuffle", "gfx1100", ownDword + "ds_bpermute_b32 v2, v1, v0; " + use2, "lgkmcnt"},
 		{"an indexed register", "gfx1100", two11 + "s_mov_b32 m0, 3; v_movrels_b32 v9, v0", "v3 is read"},
 		{"an accumulator", "gfx90a", ownDword + "global_load_dword a1, v1, s[0:1]; v_accvgpr_read_b32 v9, a1", "a1 is read"},
+		{"an accumulator of a file apart", "gfx908", two9 + "v_accvgpr_write_b32 a2, v0; v_accvgpr_write_b32 a1, v3", "v3 is read"},
+		{"the wave's number", "gfx1010", "s_get_waveid_in_workgroup s4; s_mov_b32 s6, s4", "s4 is read before a wait on lgkmcnt"},
+		{"a scalar atomic", "gfx1010", "s_mov_b32 s4, 1; s_atomic_add s4, s[0:1], 0x0 glc; s_mov_b32 s6, s4", "s4 is read before a wait on lgkmcnt"},
 		{"a load into LDS", "gfx942", dma + "ds_read_b32 v2, v1", "missing-wait: wave 0 reads byte 0 of LDS, which wave 0 has written with no wait on vmcnt"},
 		{"a load into LDS, awaited", "gfx942", dma + "s_waitcnt vmcnt(0); ds_read_b32 v2, v1", ""},
 	}...))
@@ -120,6 +123,7 @@ func TestLDSRace(t *testing.T) {
 		{"no wait before the barrier", "gfx1100", setUp + write + "s_barrier; " + read + end, "missing-wait: wave 1 reads byte 0 of LDS, which wave 0 has written with no wait on lgkmcnt before the barrier"},
 		{"a split barrier", "gfx1201", setUp + write + signal + "s_barrier_wait -1; " + read + end, ""},
 		{"a read within it", "gfx1201", setUp + write + signal + read + "s_barrier_wait -1", "lds-race"},
+		{"a datum in LDS", "gfx1010", setUp + "ds_write_b32 v1, v0; ds_add_src2_u32 v1 offset:32", "which wave 1 has"},
 		{"a wave that has ended", "gfx1100", setUp + write + "v_cmp_gt_u32 vcc_lo, 32, v0; s_cbranch_vccz 2; s_barrier; s_branch 1; s_endpgm; " + read + end, ""},
 	})
 }
@@ -173,6 +177,11 @@ func TestUninitialized(t *testing.T) {
 		{"spilled over", "gfx1100", load + "scratch_store_b32 off, v2, off offset:8; scratch_store_b32 off, v0, off offset:8; scratch_load_b32 v3, off, off offset:8; " + wait + use, ""},
 		{"a matrix product", "gfx90a", load9 + "v_mfma_f32_4x4x1f32 v[4:7], v2, v0, 0; global_store_dword v1, v4, s[0:1]", "a result depends"},
 		{"its other rows", "gfx90a", load9 + clear9 + "s_mov_b64 exec, 2; v_mov_b32 v4, v2; s_mov_b64 exec, -1; v_mfma_f32_4x4x1f32 v[4:7], v4, v0, 0; global_store_dword v1, v4, s[0:1]", ""},
+		{"a product into a file apart", "gfx908", load9 + "v_mfma_f32_4x4x1f32 a[4:7], v2, v0, a[4:7]; v_accvgpr_read_b32 v3, a4; global_store_dword v1, v3, s[0:1]", "a result depends"},
+		{"the same number in the other file", "gfx908", load9 + "v_accvgpr_write_b32 a3, v2; v_mov_b32 v3, 1; v_accvgpr_read_b32 v4, a3; global_store_dword v1, v3, s[0:1]", ""},
+		{"mixed precision", "gfx900", load9 + "v_mad_mix_f32 v3, v2, v0, v0 op_sel_hi:[1,0,0]; global_store_dword v1, v3, s[0:1]", "a result depends"},
+		{"a datum in LDS", "gfx900", ownDword + "ds_write_b32 v1, v0; ds_add_src2_u32 v1 offset:64; ds_read_b32 v3, v1; " + wait + "global_store_dword v1, v3, s[0:1]", "byte 256 of LDS"},
+		{"a sound datum in LDS", "gfx900", ownDword + "ds_write_b32 v1, v0 offset:256; ds_write_src2_b32 v1 offset:64; ds_read_b32 v3, v1; " + wait + "global_store_dword v1, v3, s[0:1]", ""},
 		{"device memory", "gfx1100", ownDword + "global_load_b32 v3, v1, s[0:1] offset:1924; " + wait + store, "a result " + device},
 		{"written first", "gfx1100", ownDword + "global_store_b32 v1, v0, s[0:1] offset:2048; global_load_b32 v3, v1, s[0:1] offset:1924; " + wait + use, ""},
 		{"a counter", "gfx1100", ownDword + "global_atomic_add_u32 v1, v0, s[0:1] offset:2048", "the result of an atomic " + device},

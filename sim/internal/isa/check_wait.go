@@ -73,7 +73,7 @@ func (c *core) streamsOf(in *asm.Inst) (streams streamSet) {
 		}
 		return 0
 	}
-	if c.set.Family == asm.CDNA || in.Returns || strings.Contains(in.Name, "_load") || in.Name == "global_inv" {
+	if c.set.Family == asm.GFX9 || in.Returns || strings.Contains(in.Name, "_load") || in.Name == "global_inv" {
 		streams |= vectorStream.set()
 	}
 	return streams
@@ -86,7 +86,7 @@ func (w *wave) issue(streams streamSet) {
 			continue
 		}
 		most := uint32(63)
-		if s == ldsStream && w.set.Family == asm.CDNA {
+		if s == ldsStream && w.set.Family == asm.GFX9 {
 			most = 15
 		}
 		w.checks.issued[s]++
@@ -111,11 +111,11 @@ func (c *core) waitCounts(in *asm.Inst) (counts [numStreams]uint32, isWait bool)
 	imm := uint32(in.Imm)
 	vector, lds, scalar := uint32(noWait), uint32(noWait), uint32(noWait)
 	switch family := c.set.Family; {
-	case in.Name == "s_wait_idle", in.Name == "s_waitcnt" && family == asm.RDNA4:
+	case in.Name == "s_wait_idle", in.Name == "s_waitcnt" && family == asm.GFX12:
 		vector, lds, scalar = 0, 0, 0
-	case in.Name == "s_waitcnt" && family == asm.CDNA:
+	case in.Name == "s_waitcnt" && family == asm.GFX9:
 		vector, lds = field(imm, 0, 4)|field(imm, 14, 2)<<4, field(imm, 8, 4)
-	case in.Name == "s_waitcnt" && family == asm.RDNA2:
+	case in.Name == "s_waitcnt" && family == asm.GFX10:
 		vector, lds = field(imm, 0, 4)|field(imm, 14, 2)<<4, field(imm, 8, 6)
 	case in.Name == "s_waitcnt":
 		vector, lds = field(imm, 10, 6), field(imm, 4, 6)
@@ -130,7 +130,7 @@ func (c *core) waitCounts(in *asm.Inst) (counts [numStreams]uint32, isWait bool)
 	default:
 		return counts, false
 	}
-	if c.set.Family != asm.RDNA4 { // lgkmcnt counts both
+	if c.set.Family != asm.GFX12 { // lgkmcnt counts both
 		scalar = lds
 	}
 	return [...]uint32{vectorStream: vector, ldsStream: lds, scalarStream: scalar}, true
@@ -154,7 +154,7 @@ func (c *core) compileWait(in *asm.Inst, run step) step {
 
 // counterName returns what the family's wait instructions call a stream's counter.
 func (c *core) counterName(s stream) string {
-	if c.set.Family == asm.RDNA4 {
+	if c.set.Family == asm.GFX12 {
 		return [...]string{"loadcnt", "dscnt", "kmcnt"}[s]
 	}
 	return [...]string{"vmcnt", "lgkmcnt", "lgkmcnt"}[s]

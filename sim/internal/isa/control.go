@@ -53,7 +53,7 @@ func (c *core) compileControl(in *asm.Inst, next uint64) (run step, last bool) {
 		return func(w *wave) { w.state = stateSleeping }, true
 	case "s_trap":
 		e := exception(in.Imm & 0xff)
-		if c.set.Family == asm.RDNA4 {
+		if c.set.Family == asm.GFX12 {
 			e &= 0xf
 		}
 		return func(w *wave) {
@@ -85,7 +85,7 @@ func (c *core) compileControl(in *asm.Inst, next uint64) (run step, last bool) {
 // only on return; the fatal one, at once.
 func (w *wave) setHalt(operand int32) {
 	const on, fatal = 1, 4
-	if operand&on != 0 && (!w.trap.inHandler || operand&fatal != 0 && w.set.Family != asm.CDNA) {
+	if operand&on != 0 && (!w.trap.inHandler || operand&fatal != 0 && w.set.Family != asm.GFX9) {
 		w.halt("s_sethalt")
 	}
 	t := w.trapLayout()

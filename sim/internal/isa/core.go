@@ -178,6 +178,7 @@ func (c *core) location() Location {
 // and whether it ends a block. The next instruction is at next.
 func (c *core) compile(in *asm.Inst, next uint64) (run step, last bool) {
 	run, last = c.compileUnchecked(in, next)
+	c.checkForm(in)
 	c.checkRegisters(in) // only now, so that an instruction that we lack is called that
 	if c.Sanitizer != nil {
 		run = c.checked(in, run)
@@ -239,13 +240,11 @@ func hasNoEffect(name string) bool {
 // checkRegisters makes sure that steps can index registers freely.
 func (c *core) checkRegisters(in *asm.Inst) {
 	for _, a := range in.Args {
-		end, have, file := int(a.Reg)+int(a.Width), c.vgprs, 'v'
-		switch {
-		case a.File == asm.Accum:
+		end, have, file := int(a.Reg)+int(a.Width), min(c.firstAccum, c.vgprs), 'v'
+		switch a.File {
+		case asm.Accum:
 			have, file = c.vgprs-c.firstAccum, 'a'
-		case a.File == asm.Vector && c.set.Family == asm.CDNA:
-			have = min(c.firstAccum, c.vgprs)
-		case a.File != asm.Vector:
+		case asm.None, asm.Scalar:
 			continue
 		}
 		if end > have {

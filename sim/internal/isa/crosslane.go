@@ -9,7 +9,7 @@ import (
 
 // dppLane returns the lane that a DPP pattern makes a lane read, or -1 for
 // none. A row has 16 lanes.
-func dppLane(d *asm.DPP, family asm.Family, lane int) int {
+func dppLane(d *asm.DPP, set *asm.Set, lane int) int {
 	control, row, column := int(d.Control), lane&^15, lane&15
 	n := control & 15
 	within := func(at, size int) int {
@@ -24,34 +24,33 @@ func dppLane(d *asm.DPP, family asm.Family, lane int) int {
 	case control < 0x100: // quad_perm
 		return lane&^3 | control>>(2*(lane&3))&3
 	}
-	switch control &^ 15 {
-	case 0x100: // row_shl
+	gfx9 := set.Family == asm.GFX9
+	switch pattern := control &^ 15; {
+	case pattern == 0x100: // row_shl
 		return within(column+n, 16)
-	case 0x110: // row_shr
+	case pattern == 0x110: // row_shr
 		return within(column-n, 16)
-	case 0x120: // row_ror
+	case pattern == 0x120: // row_ror
 		return row | (column-n)&15
-	case 0x150: // row_share, or CDNA's row_newbcast
+	case pattern == 0x150 && (!gfx9 || set.Accum == asm.UnifiedAccum): // row_share, or row_newbcast from gfx90a on
 		return row | n
-	case 0x160: // row_xmask
+	case pattern == 0x160 && !gfx9: // row_xmask
 		return lane ^ n
-	}
-	switch cdna := family == asm.CDNA; {
 	case control == 0x140: // row_mirror
 		return lane ^ 15
 	case control == 0x141: // row_half_mirror
 		return lane ^ 7
-	case control == 0x130 && cdna: // wave_shl
+	case control == 0x130 && gfx9: // wave_shl
 		return within(lane+1, 64)
-	case control == 0x134 && cdna: // wave_rol
+	case control == 0x134 && gfx9: // wave_rol
 		return (lane + 1) & 63
-	case control == 0x138 && cdna: // wave_shr
+	case control == 0x138 && gfx9: // wave_shr
 		return lane - 1
-	case control == 0x13c && cdna: // wave_ror
+	case control == 0x13c && gfx9: // wave_ror
 		return (lane - 1) & 63
-	case control == 0x142 && cdna: // row_bcast:15
+	case control == 0x142 && gfx9: // row_bcast:15
 		return row - 1
-	case control == 0x143 && cdna: // row_bcast:31
+	case control == 0x143 && gfx9: // row_bcast:31
 		return lane&32 - 1
 	}
 	panic(illegalInstruction)
@@ -68,7 +67,7 @@ type dppPattern struct {
 func (c *core) newDPPPattern(d *asm.DPP) *dppPattern {
 	p := &dppPattern{DPP: d}
 	for i := range c.lanes {
-		if from := dppLane(d, c.set.Family, i); from >= 0 {
+		if from := dppLane(d, c.set, i); from >= 0 {
 			p.from[i] = uint8(from)
 			p.present |= 1 << i
 		}
@@ -261,7 +260,7 @@ func (c *core) compileQuadSum(in *asm.Inst) step {
 func (c *core) compileLDSPermute(in *asm.Inst) step {
 	dst, addr, data, offset := c.vreg(in.Args[asm.Dst]), c.vreg(in.Args[asm.Addr]), c.vreg(in.Args[asm.Data]), int(in.Imm)
 	span := c.lanes
-	if c.set.Family == asm.RDNA2 || c.set.Family == asm.RDNA3 {
+	if c.set.Family == asm.GFX10 || c.set.Family == asm.GFX11 {
 		span = 32 // each half of a wave of 64 keeps to itself
 	}
 	addressed := func(w *wave, lane int) int { return lane&^(span-1) | (int(w.v[addr][lane])+offset)/4&(span-1) }

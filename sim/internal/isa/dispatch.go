@@ -1,5 +1,5 @@
-// Package isa interprets the machine code of AMD's compute GPUs: CDNA
-// (gfx90a, gfx942, gfx950), RDNA2, RDNA3 and RDNA4.
+// Package isa interprets the machine code of AMD's compute GPUs: Vega, CDNA
+// (gfx908 to gfx950), and RDNA1 to RDNA4.
 //
 // [Run] executes one kernel dispatch. It is given what the command processor
 // would hand to the shader engines, and never sees an ELF file or metadata.

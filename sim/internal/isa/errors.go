@@ -105,4 +105,5 @@ const (
 	NoGWS              = "no-gws"                // global wave sync on a queue that has none
 	BarrierDeadlock    = "barrier-deadlock"      // waves wait at a barrier that can never complete
 	PartialTranspose   = "partial-transpose"     // a transposing load with some lanes off
+	UnsafeForm         = "unsafe-form"           // an instruction in a form that only other targets carry out correctly
 )

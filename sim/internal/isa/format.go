@@ -47,7 +47,7 @@ func bufferFormats(family asm.Family) *[128]bufferFormat {
 			f := bufferFormat{widths, number}
 			switch {
 			case !f.exists(family):
-			case family == asm.CDNA:
+			case family == asm.GFX9:
 				all[int(number)<<4|data] = f
 			default: // RDNA numbers those that exist
 				all[next] = f
@@ -65,8 +65,8 @@ func (f bufferFormat) exists(family asm.Family) bool {
 	case f.number == floating:
 		return f.widths[0] >= 16 || f.hasSmallFloats()
 	case f.widths[0] == 32:
-		return f.isInteger() || family == asm.CDNA
-	case family < asm.RDNA3:
+		return f.isInteger() || family == asm.GFX9
+	case family < asm.GFX11:
 		return true
 	case f.widths[0] == 2:
 		return f.number != uscaled && f.number != sscaled

@@ -105,7 +105,7 @@ func (c *core) begin(g *group) {
 
 // setItemIDs numbers the wave's work-items from id on, and advances id.
 func (w *wave) setItemIDs(id *[3]uint32, size [3]uint32, present int) {
-	packed, enabled := w.set.Family != asm.RDNA2, uint32(1)<<(10*w.itemIDCount)-1
+	packed, enabled := w.set.PackedIDs, uint32(1)<<(10*w.itemIDCount)-1
 	for lane := range present {
 		if packed {
 			w.v[0][lane] = (id[0] | id[1]<<10 | id[2]<<20) & enabled
@@ -130,7 +130,7 @@ func (w *wave) setScalarInputs() {
 		w.read(w.KernargAddr+4*uint64(w.preloadOffset), rawmem.Bytes(w.s[n:n+w.preloadLength]), Read)
 	}
 	system := w.s[w.userSGPRs:w.userSGPRs] // appending to it sets the registers that follow
-	if w.set.Family == asm.RDNA4 {
+	if w.set.Family == asm.GFX12 {
 		w.s[asm.TTMP0+9] = g.id[0]
 		w.s[asm.TTMP0+8] = uint32(w.number) << 25
 		if w.groupIDs&6 != 0 {
@@ -145,7 +145,7 @@ func (w *wave) setScalarInputs() {
 	}
 	if w.groupInfo {
 		info := bit(w.number == 0)<<31 | uint32(len(g.waves))
-		if w.set.Family != asm.CDNA {
+		if w.set.Family != asm.GFX9 {
 			info |= uint32(w.number) << 20
 		}
 		system = append(system, info)
@@ -153,7 +153,7 @@ func (w *wave) setScalarInputs() {
 	offset := w.pool.offset(g.slot*w.wavesPerGroup + w.number)
 	w.scratchBase = w.Scratch.Base + offset
 	switch {
-	case w.set.ArchitectedScratch():
+	case w.set.ArchitectedScratch:
 		w.setFlatScratch(w.scratchBase)
 	case w.scratch:
 		_ = append(system, uint32(offset))

@@ -124,12 +124,12 @@ func (r *rig) giveScratch(private uint32) {
 	set, _ := asm.ForTarget(r.Target)
 	const waves = 32
 	unit, swizzle := uint32(1024), uint32(1<<31)
-	if set.Family >= asm.RDNA3 {
+	if set.Family >= asm.GFX11 {
 		unit, swizzle = 256, 1<<30
 	}
 	units := (64*private + unit - 1) / unit
 	base := share(r.mem, make([]byte, waves*units*unit))
-	word3 := [...]uint32{asm.CDNA: 0x00ea4fac, asm.RDNA2: 0x21814fac, asm.RDNA3: 0x20814fac, asm.RDNA4: 0x20814fac}[set.Family]
+	word3 := [...]uint32{asm.GFX9: 0x00ea4fac, asm.GFX10: 0x21814fac, asm.GFX11: 0x20814fac, asm.GFX12: 0x20814fac}[set.Family]
 	r.Scratch = Scratch{
 		TmpringSize: waves | units<<12, Base: base,
 		Resource: [4]uint32{uint32(base), uint32(base>>32) | swizzle, waves * units * unit, word3},

@@ -15,7 +15,7 @@ type descriptor struct {
 	entry      uint64
 	lanes      int
 	vgprs      int // allocated, accumulation registers included
-	firstAccum int // on CDNA, the vector register that is a0
+	firstAccum int // the vector register that is a0, or vgprs if there is none
 	mode       uint32
 
 	userInputs    uint32 // which of the input… values are in scalar registers
@@ -43,7 +43,7 @@ const (
 // field returns n bits of x, from bit pos.
 func field(x uint32, pos, n int) uint32 { return x >> pos & (1<<n - 1) }
 
-func parseDescriptor(b *[64]byte, addr uint64, family asm.Family) descriptor {
+func parseDescriptor(b *[64]byte, addr uint64, set *asm.Set) descriptor {
 	le := binary.LittleEndian
 	rsrc3, rsrc1, rsrc2, properties := le.Uint32(b[44:]), le.Uint32(b[48:]), le.Uint32(b[52:]), le.Uint32(b[56:])
 	k := descriptor{
@@ -57,20 +57,26 @@ func parseDescriptor(b *[64]byte, addr uint64, family asm.Family) descriptor {
 		groupInfo:   field(rsrc2, 10, 1) != 0,
 		itemIDCount: min(int(field(rsrc2, 11, 2))+1, 3),
 	}
-	if family != asm.RDNA4 {
+	if set.Family != asm.GFX12 {
 		k.mode |= field(rsrc1, 21, 1)*modeClampNaN | field(rsrc1, 23, 1)*modeIEEE
 	}
 	granule := 8
 	switch {
-	case family == asm.CDNA:
+	case set.Accum == asm.UnifiedAccum:
 		k.firstAccum = 4 * int(field(rsrc3, 0, 6)+1)
 		k.preloadLength, k.preloadOffset = int(field(properties, 16, 7)), int(field(properties, 23, 9))
-	case field(properties, 10, 1) != 0:
+	case set.Family != asm.GFX9 && field(properties, 10, 1) != 0:
 		k.lanes = 32
 	default:
 		granule = 4
 	}
 	k.vgprs = granule * int(field(rsrc1, 0, 6)+1)
+	switch set.Accum {
+	case asm.NoAccum:
+		k.firstAccum = k.vgprs
+	case asm.SeparateAccum: // the wave keeps that file after the other
+		k.firstAccum, k.vgprs = k.vgprs, 2*k.vgprs
+	}
 	if k.preloadLength > 0 {
 		k.entry += 256 // past the code that loads the arguments on older firmware
 	}
@@ -101,7 +107,7 @@ func newLaunch(d *Dispatch) (*launch, error) {
 	if d.Sanitizer != nil {
 		l.reported = new(sync.Map)
 	}
-	l.descriptor = parseDescriptor(&d.Descriptor, d.DescriptorAddr, set.Family)
+	l.descriptor = parseDescriptor(&d.Descriptor, d.DescriptorAddr, set)
 	items := 1
 	for i, size := range d.Workgroup {
 		if items *= int(size); items == 0 || items > 1024 {
@@ -135,7 +141,7 @@ func (l *launch) fillUserValues() error {
 	}
 	pair := func(x uint64) []uint32 { return []uint32{uint32(x), uint32(x >> 32)} }
 	resource := l.Scratch.Resource
-	if l.set.Family == asm.RDNA2 { // the index stride follows the kernel's wave size
+	if l.set.Family == asm.GFX10 { // the index stride follows the kernel's wave size
 		resource[3] = resource[3]&^(3<<21) | uint32(1+l.lanes/32)<<21
 	}
 	for i, values := range [...][]uint32{
@@ -169,11 +175,11 @@ func newScratchPool(l *launch) (scratchPool, error) {
 	unit, sizeBits, swizzleBit := uint64(1024), 13, 31
 	p := scratchPool{slotsPerXCC: int(field(s.TmpringSize, 0, 12)), xccBytes: uint64(s.Resource[2])}
 	p.lowestFirst = l.UserData != nil
-	if family >= asm.RDNA3 { // these count waves for each shader engine
+	if family >= asm.GFX11 { // these count waves for each shader engine
 		unit, sizeBits, swizzleBit = 256, 15, 30
 		p.slotsPerXCC *= max(s.ShaderEngines/xccs, 1)
 	}
-	if family == asm.RDNA4 {
+	if family == asm.GFX12 {
 		sizeBits = 18
 	}
 	p.slots, p.waveBytes = p.slotsPerXCC*xccs, unit*uint64(field(s.TmpringSize, 12, sizeBits))

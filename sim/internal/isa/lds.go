@@ -34,6 +34,8 @@ func (c *core) compileLDS(in *asm.Inst) step {
 	f := c.accessForm(in)
 	reg := max(regs.a, regs.result)
 	switch {
+	case f.src2:
+		return compileWithinLDS(f, addr, offset)
 	case f.twice:
 		return compileTwoAddresses(f, addr, offset, regs)
 	case f.atomic != "":
@@ -124,6 +126,32 @@ func compileTwoAddresses(f accessForm, addr int, offset uint32, regs atomicOpera
 				w.moveLDS(transfer{f.size, false, w.v[reg : reg+dwords]}, base, at, exec)
 			}
 			w.moveLDS(transfer{f.size, true, saved[n]}, base, at, exec)
+		}
+	}
+}
+
+// compileWithinLDS compiles the src2 forms, which gfx90a and RDNA2 dropped. Their
+// datum lies some dwords from the address: as many as the offset's low 15 bits
+// say or, if its top bit is set, the address register's high 15.
+func compileWithinLDS(f accessForm, addr int, offset uint32) step {
+	const addressBits = 17
+	return func(w *wave) {
+		to, from, data, exec := &w.temps.addr[0], &w.temps.addr[1], w.temps.dst[:f.size/4], w.exec()
+		for i, a := range w.v[addr][:w.lanes] {
+			dwords := int32(offset<<addressBits) >> addressBits
+			if field(offset, 15, 1) != 0 {
+				dwords, a = int32(a)>>addressBits, field(a, 0, addressBits)
+			}
+			to[i], from[i] = a, a+4*uint32(dwords)
+		}
+		w.moveLDS(transfer{f.size, false, data}, from, 0, exec)
+		if f.store {
+			w.moveLDS(transfer{f.size, true, data}, to, 0, exec)
+			return
+		}
+		datum := pair{&w.temps.dst[0], &w.temps.dst[1]}
+		for i := range lanesOf(exec) {
+			w.updateLDS(to[i], update{op: atomicOps[f.atomic], typ: f.typ, a: datum.get(f.typ, i), lane: i})
 		}
 	}
 }

@@ -135,7 +135,7 @@ func (c *census) addFunction(set *asm.Set, name string, code []byte) error {
 			at += 4
 			continue
 		}
-		in, err := set.Decode(code[at:], set.Family == asm.CDNA)
+		in, err := set.Decode(code[at:], set.Family == asm.GFX9)
 		if err != nil {
 			return fmt.Errorf("%s+%#x: %w", name, at, err)
 		}

@@ -77,7 +77,7 @@ func TestEvery16BitResultKeepsOrClearsTheHighHalf(t *testing.T) {
 		for _, words := range set.Samples() {
 			in, _ := set.Decode(bytesOf(words), true)
 			op := vectorOps[literalForms.Replace(accumulatingForms.Replace(vectorSpellings.Replace(in.Name)))]
-			if op == nil || op.dst.bits != 16 || in.Args[asm.Dst].File != asm.Vector || in.Name == "v_fma_mixhi_f16" {
+			if op == nil || op.dst.bits != 16 || in.Args[asm.Dst].File != asm.Vector || strings.Contains(in.Name, "_mixhi_") {
 				continue
 			}
 			b.mem.buffers[0].Data = append(bytesOf(words)[:in.Size], end...)
@@ -85,7 +85,7 @@ func TestEvery16BitResultKeepsOrClearsTheHighHalf(t *testing.T) {
 			dst := &b.wave().v[in.Args[asm.Dst].Reg][5]
 			*dst = old << 16
 			want := uint32(old)
-			if set.Family == asm.CDNA && clearsHighHalfOnCDNA.MatchString(in.Name) || set.Family == asm.RDNA2 && in.Name == "v_sat_pk_u8_i16" {
+			if set.Family == asm.GFX9 && clearsHighHalfOnCDNA.MatchString(in.Name) || set.Family == asm.GFX10 && in.Name == "v_sat_pk_u8_i16" {
 				want = 0
 			}
 			if err := b.finish(); err != nil || *dst>>16 != want {

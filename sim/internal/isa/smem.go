@@ -7,10 +7,17 @@ import (
 	"github.com/gokfd/gokfd/sim/internal/isa/asm"
 )
 
+// scalarQueries holds the scalar memory instructions that read no memory.
+var scalarQueries = map[string]func(w *wave) uint64{
+	"s_memtime":                 (*wave).clock,
+	"s_memrealtime":             (*wave).clock,
+	"s_get_waveid_in_workgroup": func(w *wave) uint64 { return uint64(w.number) },
+}
+
 func (c *core) compileScalarMemory(in *asm.Inst) step {
 	data := c.scalarDest(in.Args[asm.Data])
-	if in.Name == "s_memtime" || in.Name == "s_memrealtime" {
-		return func(w *wave) { data.write(w, w.clock()) }
+	if query := scalarQueries[in.Name]; query != nil {
+		return func(w *wave) { data.write(w, query(w)) }
 	}
 	f := c.accessForm(in)
 	base, soffset := int(in.Args[asm.Base].Reg), c.scalarSource(in, in.Args[asm.Offset], b32)

@@ -31,7 +31,10 @@ const encodingsFile = "../../../testdata/isa/encodings.txt"
 var encodings = map[string]string{}
 
 func TestMain(m *testing.M) {
-	if flag.Parse(); !*rewrite {
+	flag.Parse()
+	// Only a run of all the tests knows which encodings are no longer needed.
+	partial := flag.Lookup("test.run").Value.String() != "" || flag.Lookup("test.skip").Value.String() != "" || testing.Short()
+	if !*rewrite || partial {
 		text, err := os.ReadFile(encodingsFile)
 		if err != nil {
 			log.Fatal(err)
@@ -41,7 +44,8 @@ func TestMain(m *testing.M) {
 			encodings[f[0]+"\t"+f[1]] = f[2] + "\t" + f[3]
 		}
 	}
-	if status := m.Run(); !*rewrite {
+	status := m.Run()
+	if !*rewrite || status != 0 { // a test that failed may have stopped early
 		os.Exit(status)
 	}
 	var text []byte
@@ -169,7 +173,10 @@ func (b *bench) place(name string) []uint32 {
 		return w.s[asm.Exec:][:w.lanes/32]
 	case file[0] == 's':
 		return w.s[reg:][:1]
-	case indexed:
+	case file[0] == 'a':
+		reg += w.firstAccum
+	}
+	if indexed {
 		return w.v[reg][at:][:1]
 	}
 	return w.v[reg][:w.lanes]

@@ -63,6 +63,9 @@ func (w *wave) checkLDSAtomic(offset uint32, u update) {
 
 	known := s.known[offset:][:u.size()]
 	from, _, spoilt := w.firstTainted(a.data, 1<<u.lane)
+	if a.src2 && a.hasTaint && a.taints[0][u.lane]|a.taints[1][u.lane] != 0 {
+		from, spoilt = a.from, true
+	}
 	if !isKnown(known) {
 		old := w.ldsOrigin(offset)
 		w.returnTaint(known, u.lane, old)

@@ -87,9 +87,9 @@ type trapLayout struct {
 func (w *wave) trapLayout() trapLayout {
 	t := trapLayout{state: regStatus, halt: 13, flags: regTrapStatus, memory: 8, illegal: 11, trapID: 16, debuggerEnabled: 11}
 	switch {
-	case w.set.Family == asm.RDNA4:
+	case w.set.Family == asm.GFX12:
 		t = trapLayout{state: regStatePriv, scc: 9, halt: 14, flags: regExceptionPriv, memory: 4, illegal: 6, trapID: 28, debuggerEnabled: 11}
-	case w.set.Family == asm.CDNA && w.set.ArchitectedScratch():
+	case w.set.Family == asm.GFX9 && w.set.ArchitectedScratch:
 		t.debuggerEnabled = 13
 	}
 	return t
@@ -155,7 +155,7 @@ func (w *wave) getHardwareRegister(id int) uint32 {
 	if t := w.trapLayout(); id == t.state {
 		x = x&^(1<<t.scc) | bit(w.scc)<<t.scc
 	}
-	rdna := w.set.Family != asm.CDNA
+	rdna := w.set.Family != asm.GFX9
 	switch {
 	case id == regStatus:
 		x &^= 1<<statusPrivileged | 1<<statusExecZero | 1<<statusVCCZero
@@ -167,11 +167,11 @@ func (w *wave) getHardwareRegister(id int) uint32 {
 		x = uint32(w.flatScratch)
 	case id == regScratchHi && rdna:
 		x = uint32(w.flatScratch >> 32)
-	case id == regCycles && rdna:
-		if x = uint32(w.clock()); w.set.Family != asm.RDNA4 {
+	case id == regCycles && rdna && !w.set.RDNA1:
+		if x = uint32(w.clock()); w.set.Family != asm.GFX12 {
 			x = field(x, 0, 20)
 		}
-	case id == regCyclesHi && w.set.Family == asm.RDNA4:
+	case id == regCyclesHi && w.set.Family == asm.GFX12:
 		x = uint32(w.clock() >> 32)
 	}
 	return x
@@ -216,7 +216,7 @@ func (c *core) compileMessage(in *asm.Inst) step {
 		dst := c.scalarDest(in.Args[asm.Dst])
 		return func(w *wave) { dst.write(w, f(w)) }
 	}
-	switch modern := c.set.Family >= asm.RDNA3; {
+	switch modern := c.set.Family >= asm.GFX11; {
 	case !returns && id == msgInterrupt:
 		return func(w *wave) {
 			w.trap.halt.Reported = true

@@ -220,12 +220,12 @@ func (op *vectorOp) usesFloats() bool {
 // register, as it does in the instructions that CDNA inherited from GCN3.
 func (c *core) clearsHighHalf(in *asm.Inst) bool {
 	const firstLongOnly = 0x1c0 // below it, VOP3 repeats the short encodings
-	if c.set.Family == asm.RDNA2 {
+	if c.set.Family == asm.GFX10 {
 		return in.Name == "v_sat_pk_u8_i16" // whose result is defined as 32 bits there
 	}
 	short := in.Encoding != asm.VOP3P && (in.Encoding != asm.VOP3 || in.Opcode < firstLongOnly)
 	multiplyAdd := strings.HasPrefix(in.Name, "v_mac") || strings.HasPrefix(in.Name, "v_mad")
-	return c.set.Family == asm.CDNA && (short && !multiplyAdd || strings.Contains(in.Name, "_legacy_"))
+	return c.set.Family == asm.GFX9 && (short && !multiplyAdd || strings.Contains(in.Name, "_legacy_"))
 }
 
 func sdwaPart(selector uint8) (shift, bits uint8) {
@@ -248,7 +248,7 @@ func (v *vectorInst) step(c *core) step {
 	if v.op.usesFloats() {
 		modes, usual = modes|keepDenormals, keepDenormals
 	}
-	if c.set.Family == asm.CDNA {
+	if c.set.Family == asm.GFX9 {
 		modes |= modeIndexing
 	}
 	return func(w *wave) {
@@ -284,7 +284,7 @@ func (v *vectorInst) runPlain(w *wave) {
 }
 
 func (v *vectorInst) run(w *wave) {
-	if w.hwreg[regMode]&modeIndexing != 0 && w.set.Family == asm.CDNA {
+	if w.hwreg[regMode]&modeIndexing != 0 && w.set.Family == asm.GFX9 {
 		v = v.indexed(w)
 	}
 	x := &w.alu
@@ -361,7 +361,7 @@ func (v *vectorInst) adjust(x *alu) {
 	t := v.op.dst
 	for i := range lanesOf(x.exec) {
 		r := t.float.Value(x.d.get(t, i)) * [...]float64{1, 2, 4, 0.5}[v.Omod]
-		if v.Clamp && (r == r || x.mode&modeClampNaN != 0 || x.set.Family == asm.RDNA4) {
+		if v.Clamp && (r == r || x.mode&modeClampNaN != 0 || x.set.Family == asm.GFX12) {
 			if r = min(r, 1); !(r > 0) {
 				r = 0
 			}

@@ -97,7 +97,7 @@ func (x *alu) roundToByte(f fp.Format, a float64, r fp.Rounding) uint64 {
 func defineByteFloats(name string, f fp.Format) {
 	widen := func(x *alu, b uint64) uint64 { return fp.Single.Round(x.byteFormat(f).Value(uint8(b)), fp.NearestEven) }
 	define("v_cvt_f32_"+name, onBits(func(x *alu, a, _, _ uint64) uint64 {
-		if sel := x.inst.OpSel; x.set.Family != asm.CDNA {
+		if sel := x.inst.OpSel; x.set.Family != asm.GFX9 {
 			a >>= 16*(sel&1) + 8*(sel>>1&1)
 		}
 		return widen(x, a)

@@ -263,9 +263,15 @@ func defineOddMultiplies() {
 		return a * b
 	}), f32, f32, f32, f32)
 
-	mix := onNumbers(func(x *alu, a, b, c float64) float64 { return x.rounded(f32, x.fma(fp.Single, a, b, c)) })
-	for name, t := range map[string]dataType{"v_fma_mix_f32": f32, "v_fma_mixlo_f16": f16, "v_fma_mixhi_f16": f16} {
-		define(name, mix, t, f32, f32, f32).mixed = true
+	// gfx900's mixed forms round the product, and flush denormals of either size.
+	fused := onNumbers(func(x *alu, a, b, c float64) float64 { return x.rounded(f32, x.fma(fp.Single, a, b, c)) })
+	unfused := onNumbers(func(x *alu, a, b, c float64) float64 {
+		return x.rounded(f32, x.fma(fp.Single, x.rounded(f32, a*b), 1, c))
+	})
+	for name, t := range map[string]dataType{"mix_f32": f32, "mixlo_f16": f16, "mixhi_f16": f16} {
+		define("v_fma_"+name, fused, t, f32, f32, f32).mixed = true
+		op := define("v_mad_"+name, unfused, t, f32, f32, f32)
+		op.mixed, op.denormals = true, flushAlways
 	}
 
 	for name, t := range map[string][2]dataType{

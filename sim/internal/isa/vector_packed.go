@@ -32,7 +32,7 @@ func (c *core) compilePacked(in *asm.Inst, name string) step {
 			for i := range 3 {
 				half.Args[asm.Src0+asm.Role(i)] = dwordOf(half.Args[asm.Src0+asm.Role(i)], opSel[h]>>i&1 != 0)
 			}
-		} else if src := in.Args[asm.Src0]; in.Encoding != asm.VOP3P && c.set.Family >= asm.RDNA3 &&
+		} else if src := in.Args[asm.Src0]; in.Encoding != asm.VOP3P && c.set.Family >= asm.GFX11 &&
 			src.File == asm.Scalar && src.Reg >= asm.IntZero && src.Reg != asm.Literal {
 			half.OpSel &^= 1 // the short form repeats an inline constant
 		}
@@ -72,7 +72,7 @@ func dwordOf(a asm.Operand, high bool) asm.Operand {
 	return a
 }
 
-// compileMix compiles a single-precision fused multiply-add in which
+// compileMix compiles a single-precision multiply-add in which
 // op_sel_hi marks the sources that are halves, and neg_hi means abs.
 func (c *core) compileMix(in *asm.Inst) step {
 	mix := *in
@@ -87,7 +87,7 @@ func (c *core) compileMix(in *asm.Inst) step {
 			v.sources[i], op.src[i] = s, f16
 		}
 	}
-	if v.op = &op; in.Name == "v_fma_mixhi_f16" {
+	if v.op = &op; strings.Contains(in.Name, "_mixhi_") {
 		v.part.shift = 16
 	}
 	return v.run

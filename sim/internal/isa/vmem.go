@@ -95,7 +95,11 @@ func (c *core) flatAddressing(in *asm.Inst) addressing {
 		move: func(w *wave, t transfer) {
 			addr, exec := locate(w), w.exec()
 			shared, private := exec&w.lanesInAperture(addr, sharedBase), exec&w.lanesInAperture(addr, privateBase)
-			w.moveGlobal(t, addr, exec&^(shared|private))
+			global := exec &^ (shared | private)
+			if global != 0 {
+				w.checkFlatOffset(in.Imm)
+			}
+			w.moveGlobal(t, addr, global)
 			if shared != 0 {
 				w.moveLDS(t, addr.lo, uint32(in.Imm), shared)
 			}
@@ -116,6 +120,7 @@ func (c *core) flatAddressing(in *asm.Inst) addressing {
 					}
 					return w.updateGlobal(scratch.address(w, lane, 0), u)
 				}
+				w.checkFlatOffset(in.Imm)
 				return w.updateGlobal(addr.of(lane), u)
 			}
 		},

@@ -74,14 +74,14 @@ func (w *wave) setMask(reg int, m uint64) {
 func (w *wave) exec() uint64 { return w.mask(asm.Exec) }
 
 func (w *wave) flatScratchBase() uint64 {
-	if w.set.Family == asm.CDNA {
+	if w.set.Family == asm.GFX9 {
 		return w.pair(asm.FlatScratch)
 	}
 	return w.flatScratch
 }
 
 func (w *wave) setFlatScratch(addr uint64) {
-	if w.flatScratch = addr; w.set.Family == asm.CDNA {
+	if w.flatScratch = addr; w.set.Family == asm.GFX9 {
 		w.setPair(asm.FlatScratch, addr)
 	}
 }

@@ -91,7 +91,7 @@ func (s *Set) Decode(code []byte, wave64 bool) (*Inst, error) {
 		d.vectorMemory(in, l)
 	}
 	if in.hasLiteral() || in.Second != nil && in.Second.hasLiteral() {
-		if in.Size == MaxSize || in.Size == 8 && (s.Family == CDNA || in.SDWA != nil || in.DPP != nil || l.Encoding.isBuffer()) {
+		if in.Size == MaxSize || in.Size == 8 && (s.Family == GFX9 || in.SDWA != nil || in.DPP != nil || l.Encoding.isBuffer()) {
 			return nil, ErrIllegal
 		}
 		in.Literal = d.words[in.Size/4]
@@ -149,7 +149,7 @@ func (d *decoder) operands(l *Layout) *Inst {
 }
 
 func (d *decoder) scalar(code uint32, width uint8) Operand {
-	if d.Family >= RDNA3 && (code == M0 || code == Null) {
+	if d.Family >= GFX11 && (code == M0 || code == Null) {
 		code ^= M0 ^ Null
 	}
 	return Operand{File: Scalar, Width: width, Reg: uint16(code)}
@@ -164,7 +164,7 @@ func (d *decoder) laneMask(code uint32) Operand {
 
 // shortVector finishes a 32-bit vector instruction and its extension, if any.
 func (d *decoder) shortVector(in *Inst) {
-	if src := in.Args[Src0]; src.File == Scalar && src.Reg == codeSDWA && d.Family <= RDNA2 {
+	if src := in.Args[Src0]; src.File == Scalar && src.Reg == codeSDWA && d.Family <= GFX10 {
 		d.sdwa(in)
 	} else if d.dpp(in) && !in.DPP.Eight {
 		x := d.words[1]
@@ -192,7 +192,7 @@ func (d *decoder) longVector(in *Inst) {
 			in.Abs, in.OpSel = uint8(fieldAbs.get(w)), uint8(fieldOpSel.get(w))
 		}
 	}
-	if d.Family >= RDNA3 {
+	if d.Family >= GFX11 {
 		d.dpp(in)
 	}
 }
@@ -239,10 +239,10 @@ func (d *decoder) dpp(in *Inst) bool {
 	case src.Reg == codeDPP16:
 		x := d.extension(in)
 		in.DPP = &DPP{
-			Control: x >> 8 & 0x1ff, FetchInactive: x>>18&1 != 0 && d.Family != CDNA, BoundCtrl: x>>19&1 != 0,
+			Control: x >> 8 & 0x1ff, FetchInactive: x>>18&1 != 0 && d.Family != GFX9, BoundCtrl: x>>19&1 != 0,
 			BankMask: uint8(x >> 24 & 15), RowMask: uint8(x >> 28),
 		}
-	case (src.Reg == codeDPP8 || src.Reg == codeDPP8Fetch) && d.Family != CDNA:
+	case (src.Reg == codeDPP8 || src.Reg == codeDPP8Fetch) && d.Family != GFX9:
 		in.DPP = &DPP{
 			Eight: true, Control: d.extension(in) >> 8, FetchInactive: src.Reg == codeDPP8Fetch,
 			BoundCtrl: true, BankMask: 15, RowMask: 15,
@@ -254,7 +254,7 @@ func (d *decoder) dpp(in *Inst) bool {
 func (d *decoder) scalarMemory(in *Inst, l *Layout) {
 	w := &d.words
 	in.Imm, in.Returns = l.Imm.signed(w), l.Returns.isSet(w)
-	if d.Family != CDNA || in.Args[Base].File == None {
+	if d.Family != GFX9 || in.Args[Base].File == None {
 		return
 	}
 	switch {
@@ -282,7 +282,7 @@ func (d *decoder) vectorMemory(in *Inst, l *Layout) {
 			in.Args[Dst] = Operand{}
 		}
 	}
-	if l.Accum.isSet(w) {
+	if d.Accum == UnifiedAccum && l.Accum.isSet(w) {
 		for _, role := range [...]Role{Dst, Data, Data1} {
 			if in.Args[role].File == Vector {
 				in.Args[role].File = Accum
@@ -292,7 +292,7 @@ func (d *decoder) vectorMemory(in *Inst, l *Layout) {
 	if l.Encoding == DS || in.Args[Base].File == None && in.Args[Addr].File == None {
 		return
 	}
-	if l.Encoding != Flat && !l.Encoding.isBuffer() || d.Family == RDNA4 {
+	if l.Encoding != Flat && !l.Encoding.isBuffer() || d.Family == GFX12 {
 		in.Imm = l.Imm.signed(w)
 	}
 	d.address(in, l)
@@ -302,7 +302,7 @@ func (d *decoder) vectorMemory(in *Inst, l *Layout) {
 func (d *decoder) address(in *Inst, l *Layout) {
 	const off = 0x7f // in the field of the scalar base
 	base := &in.Args[Base]
-	noBase := base.Reg == off || base.Reg == Null && d.Family != CDNA
+	noBase := base.Reg == off || base.Reg == Null && d.Family != GFX9
 	var width uint8 // of the vector address
 	switch l.Encoding {
 	case Flat:
@@ -317,9 +317,9 @@ func (d *decoder) address(in *Inst, l *Layout) {
 			width = 0
 		}
 	case Scratch:
-		if d.ArchitectedScratch() {
+		if d.ArchitectedScratch {
 			width, in.ToLDS = uint8(l.VectorOn.get(&d.words)), false
-		} else if noBase && (d.Family == CDNA || base.Reg == Null) {
+		} else if noBase && (d.Family == GFX9 || d.RDNA1 || base.Reg == Null) {
 			width = 1
 		}
 	}

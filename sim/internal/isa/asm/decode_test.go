@@ -31,7 +31,7 @@ func TestDecodeAgreesWithRecordedLLVM(t *testing.T) {
 		if notCompute.MatchString(f[3]) {
 			continue
 		}
-		if d := disagreement(set, wave64 || set.Family == CDNA, words, llvmmc.Line{Text: f[3], Code: code}); d != "" {
+		if d := disagreement(set, wave64 || set.Family == GFX9, words, llvmmc.Line{Text: f[3], Code: code}); d != "" {
 			t.Error(d)
 		}
 	}
@@ -40,7 +40,8 @@ func TestDecodeAgreesWithRecordedLLVM(t *testing.T) {
 func TestForTarget(t *testing.T) {
 	for target, want := range map[string]string{
 		"gfx90a": "gfx90a", "gfx950": "gfx950", "gfx1036": "gfx1030", "gfx1103": "gfx1100", "gfx1153": "gfx1150", "gfx1201": "gfx1200",
-		"gfx908": "", "gfx940": "", "gfx1010": "", "gfx1250": "", "gfx110": "", "": "",
+		"gfx90c": "gfx900", "gfx908": "gfx908", "gfx1010": "gfx1010", "gfx1012": "gfx1011", "gfx1154": "gfx1150",
+		"gfx803": "", "gfx940": "", "gfx1250": "", "gfx110": "", "": "",
 	} {
 		if set, err := ForTarget(target); (err != nil) != (want == "") || err == nil && set.Name != want {
 			t.Errorf("ForTarget(%q) failed with %v, want %q", target, err, want)

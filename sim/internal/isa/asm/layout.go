@@ -1,17 +1,17 @@
 package asm
 
-// A Family is a generation of the instruction set.
+// A Family is a generation of the instruction set, which has encodings of its own.
 type Family uint8
 
 // The families, oldest first.
 const (
-	CDNA Family = iota
-	RDNA2
-	RDNA3
-	RDNA4
+	GFX9  Family = iota // Vega and CDNA
+	GFX10               // RDNA1 and RDNA2
+	GFX11               // RDNA3
+	GFX12               // RDNA4
 )
 
-func (f Family) String() string { return [...]string{"CDNA", "RDNA2", "RDNA3", "RDNA4"}[f] }
+func (f Family) String() string { return [...]string{"GFX9", "GFX10", "GFX11", "GFX12"}[f] }
 
 // An Encoding is an instruction format, named as in AMD's manuals.
 type Encoding string
@@ -104,7 +104,7 @@ func Layouts(f Family) []Layout {
 	}
 	all = append(all, longVectorLayouts(f)...)
 	all = append(all, scalarMemoryLayout(f), ldsLayout(f), bufferLayout(f))
-	if f != RDNA4 { // there, typed accesses are further opcodes of Buffer
+	if f != GFX12 { // there, typed accesses are further opcodes of Buffer
 		all = append(all, typedLayout(f))
 	}
 	all = append(all, flatLayouts(f)...)
@@ -126,9 +126,9 @@ func longVectorLayouts(f Family) []Layout {
 	args[Mask] = at(8, 7)
 	three := Layout{Encoding: VOP3, Mask: top6, Match: 0xd4000000, Dwords: 2, Op: at(16, 10), Args: args}
 	switch f {
-	case CDNA:
+	case GFX9:
 		packed.Match, three.Match = 0xd3800000, 0xd0000000
-	case RDNA3, RDNA4:
+	case GFX11, GFX12:
 		return []Layout{packed, three, dualSecond}
 	}
 	return []Layout{packed, three}
@@ -140,9 +140,11 @@ func scalarMemoryLayout(f Family) Layout {
 		Args: Fields{Data: at(6, 7), Base: {0, 6, 1}, Offset: at(57, 7)},
 	}
 	switch f {
-	case CDNA:
+	case GFX9:
 		l.Match, l.Returns = 0xc0000000, at(16, 1)
-	case RDNA4:
+	case GFX10:
+		l.Returns = at(16, 1)
+	case GFX12:
 		l.Op, l.Imm = at(13, 6), at(32, 24)
 	}
 	return l
@@ -153,7 +155,7 @@ func ldsLayout(f Family) Layout {
 		Encoding: DS, Mask: top6, Match: 0xd8000000, Dwords: 2, Op: at(18, 8), Imm: at(0, 16), GDS: at(17, 1),
 		Args: Fields{Addr: at(32, 8), Data: at(40, 8), Data1: at(48, 8), Dst: at(56, 8)},
 	}
-	if f == CDNA {
+	if f == GFX9 {
 		l.Op, l.GDS, l.Accum = at(17, 8), at(16, 1), at(25, 1)
 	}
 	return l
@@ -166,11 +168,11 @@ func bufferLayout(f Family) Layout {
 		Args: Fields{Addr: at(32, 8), Data: at(40, 8), Base: {48, 5, 2}, Offset: at(56, 8)},
 	}
 	switch f {
-	case CDNA:
+	case GFX9:
 		l.Op, l.Accum = at(18, 7), at(55, 1)
-	case RDNA3:
+	case GFX11:
 		l.Offen, l.Idxen, l.ToLDS = at(54, 1), at(55, 1), Field{}
-	case RDNA4:
+	case GFX12:
 		return Layout{
 			Encoding: Buffer, Mask: top6, Match: 0xc4000000, Dwords: 3, Op: at(14, 8), Imm: at(72, 24),
 			Returns: at(52, 1), Offen: at(62, 1), Idxen: at(63, 1), Format: at(55, 7),
@@ -184,7 +186,7 @@ func typedLayout(f Family) Layout {
 	l := bufferLayout(f)
 	l.Encoding, l.Match, l.Op, l.Format = Typed, 0xe8000000, at(15, 4), at(19, 7)
 	l.Returns, l.ToLDS = Field{}, Field{}
-	if f == RDNA2 {
+	if f == GFX10 {
 		l.Op, l.OpTop = at(16, 3), at(53, 1)
 	}
 	return l
@@ -197,13 +199,13 @@ func flatLayouts(f Family) []Layout {
 	}
 	segment := 14 // position of the two bits that tell the three encodings apart
 	switch f {
-	case CDNA: // bit 13 is ToLDS on gfx90a, and VectorOn after it
+	case GFX9:
 		l.Accum, l.ToLDS, l.VectorOn = at(55, 1), at(13, 1), at(13, 1)
-	case RDNA2:
+	case GFX10:
 		l.Imm, l.ToLDS = at(0, 12), at(13, 1)
-	case RDNA3:
+	case GFX11:
 		segment, l.Returns, l.VectorOn = 16, at(14, 1), at(55, 1)
-	case RDNA4:
+	case GFX12:
 		segment = 24
 		l = Layout{
 			Mask: top6, Match: 0xec000000, Dwords: 3, Op: at(14, 8), Imm: at(72, 24), Returns: at(52, 1), VectorOn: at(49, 1),
@@ -228,12 +230,12 @@ func graphicsLayouts(f Family) []Layout {
 	interp := opaque(Interp, 0xff000000, 0xcd000000, 2, at(16, 7))
 	direct := opaque(Direct, 0xff000000, 0xce000000, 1, at(20, 2))
 	switch f {
-	case CDNA:
+	case GFX9:
 		return []Layout{image}
-	case RDNA2:
+	case GFX10:
 		image.OpTop = at(0, 1)
 		return []Layout{export, image, opaque(Interp, top6, 0xc8000000, 1, at(16, 2))}
-	case RDNA3:
+	case GFX11:
 		image.Op = at(18, 8)
 		return []Layout{export, image, interp, direct}
 	}

@@ -25,6 +25,12 @@ func isMFMA(slots []slot) bool { return len(slots) > 0 && slots[0].kind == 'e' }
 func (d *decoder) mfma(in *Inst) bool {
 	w := &d.words
 	in.CBSZ, in.ABID, in.BLGP = uint8(fieldCBSZ.get(w)), uint8(fieldABID.get(w)), uint8(fieldBLGP.get(w))
+	if d.Accum == SeparateAccum { // C and D have no choice
+		in.Args[Dst].File = Accum
+		if in.Args[Src2].File == Vector {
+			in.Args[Src2].File = Accum
+		}
+	}
 	if !strings.HasSuffix(in.Name, "f8f6f4") {
 		return true
 	}

@@ -148,12 +148,12 @@ func TestOracleEveryOpcodeDecodesAsInLLVM(t *testing.T) {
 					if l.Args[Src0].Set(&special, code); code == codeDPP16 {
 						special[l.Dwords] = 0xa5090134 + uint32(n%15)<<8
 					}
-					if special != w && (set.Family != CDNA || l.Dwords == 1 || code != Literal) { // which also crashes LLVM
+					if special != w && (set.Family != GFX9 || l.Dwords == 1 || code != Literal) { // which also crashes LLVM
 						groups = append(groups, special[:MaxSize/4])
 					}
 				}
 			}
-			t.Logf("%d encodings agree", compareWithLLVM(t, set, set.Family == CDNA, groups, true))
+			t.Logf("%d encodings agree", compareWithLLVM(t, set, set.Family == GFX9, groups, true))
 		})
 	}
 }
@@ -174,10 +174,10 @@ func TestOracleMatrixInstructionsDecodeAsInLLVM(t *testing.T) {
 					opcodes++
 				}
 			}
-			if opcodes == 0 && set.Family != RDNA2 {
+			if opcodes == 0 && (set.Accum != NoAccum || set.Family >= GFX11) {
 				t.Fatal("there are no matrix instructions")
 			}
-			for _, wave64 := range []bool{true, set.Family == CDNA} {
+			for _, wave64 := range []bool{true, set.Family == GFX9} {
 				compared := compareWithLLVM(t, set, wave64, groups, true)
 				t.Logf("%d encodings of %d opcodes agree", compared, opcodes)
 				if compared < 4*opcodes {

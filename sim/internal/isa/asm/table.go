@@ -3,52 +3,13 @@ package asm
 import (
 	"cmp"
 	_ "embed"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 )
 
 //go:embed opcodes.txt
 var opcodeTable string
-
-// A Set is the instruction set of one or more processors.
-type Set struct {
-	Name   string // a processor that has it
-	Family Family
-
-	once    sync.Once // fills the fields below
-	layouts []Layout
-	opcodes map[opcodeKey]opcode
-}
-
-// Sets lists the instruction sets. In opcodes.txt the first is "a".
-var Sets = []*Set{
-	{Name: "gfx90a", Family: CDNA},
-	{Name: "gfx942", Family: CDNA},
-	{Name: "gfx950", Family: CDNA},
-	{Name: "gfx1030", Family: RDNA2},
-	{Name: "gfx1100", Family: RDNA3},
-	{Name: "gfx1150", Family: RDNA3},
-	{Name: "gfx1200", Family: RDNA4},
-}
-
-// ForTarget returns the instruction set of a processor such as "gfx1103".
-func ForTarget(target string) (*Set, error) {
-	for _, s := range Sets {
-		// RDNA processors that differ in the last digit share their opcodes.
-		stem := s.Name[:len(s.Name)-1]
-		if target == s.Name || s.Family != CDNA && len(target) == len(s.Name) && strings.HasPrefix(target, stem) {
-			return s, nil
-		}
-	}
-	return nil, fmt.Errorf("no interpreter for %q: there is one for gfx90a, gfx942, gfx950, gfx103x, gfx110x, gfx115x and gfx120x", target)
-}
-
-// ArchitectedScratch reports whether the hardware, and not the kernel's
-// prologue, points a wave at its scratch memory.
-func (s *Set) ArchitectedScratch() bool { return s.Name != "gfx90a" && s.Family != RDNA2 }
 
 type opcodeKey struct {
 	encoding Encoding
@@ -149,7 +110,7 @@ func Blank(f Family, l *Layout, op int) Words {
 		dualFirst.Args[Dst].Set(&w, 1)
 		dualFirst.Args[Src0].Set(&w, firstVGPR+1)
 	case Flat:
-		l.Args[Base].Set(&w, [...]uint32{CDNA: 0, RDNA2: 125, RDNA3: 124, RDNA4: 124}[f])
+		l.Args[Base].Set(&w, [...]uint32{GFX9: 0, GFX10: 125, GFX11: 124, GFX12: 124}[f])
 	}
 	return w
 }

@@ -82,7 +82,7 @@ func operandText(set *Set, in *Inst, a Operand) string {
 	prefix, first := map[File]string{Scalar: "s", Vector: "v", Accum: "a"}[a.File], int(a.Reg)
 	if a.File == Scalar {
 		name := specialNames[a.Reg]
-		if set.Family == CDNA && a.Reg >= FlatScratch && a.Reg < VCC {
+		if set.Family == GFX9 && a.Reg >= FlatScratch && a.Reg < VCC {
 			name = [...]string{"flat_scratch_lo", "flat_scratch_hi", "xnack_mask_lo", "xnack_mask_hi"}[a.Reg-FlatScratch]
 		}
 		switch n, isInt := a.Int(); {

@@ -29,7 +29,7 @@ func main() {
 	}
 	fmt.Println("| Family | Known to LLVM | Implemented | Executed |\n|---|---|---|---|")
 	var names strings.Builder
-	for family := range asm.RDNA4 + 1 {
+	for family := range asm.GFX12 + 1 {
 		opcodes := map[string]bool{}
 		for _, set := range asm.Sets {
 			if set.Family == family {

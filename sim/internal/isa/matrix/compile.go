@@ -106,7 +106,7 @@ func (c *compiler) readName() {
 	c.b = c.inputType(cmp.Or(parts[6], parts[5]), c.blgp, c.neg&sourceB != 0)
 	// gfx90a's names leave the blocks out, but D always has just the room for them.
 	c.blocks = 1
-	if c.set.Family == asm.CDNA {
+	if c.set.Family == asm.GFX9 {
 		c.blocks = int(c.resultWidth) * 32 * c.lanes / (c.m * c.m * c.d.bits)
 	}
 }
@@ -129,7 +129,7 @@ func (c *compiler) inputType(name string, format uint8, signed bool) *element {
 func (c *compiler) readModifiers() error {
 	c.broadcast, c.laneRows = 1, blgpLanes[0]
 	c.halves = []int{0, 1}
-	if c.set.Family == asm.CDNA {
+	if c.set.Family == asm.GFX9 {
 		return c.readMFMAModifiers()
 	}
 	return c.readWMMAModifiers()
@@ -167,7 +167,7 @@ func (c *compiler) readWMMAModifiers() error {
 	if c.Sparse {
 		c.indexSet = int(c.opSel)
 	}
-	if c.set.Family == asm.RDNA3 && c.d.bits == 16 {
+	if c.set.Family == asm.GFX11 && c.d.bits == 16 {
 		c.halves = []int{0}
 		if c.opSel&sourceC != 0 {
 			c.halves = []int{1}
@@ -198,7 +198,7 @@ func (c *compiler) placements() (a, b, d *placement) {
 		return findLayout(table[c.set.Family], layoutRule{operand: operand, sparse: c.Sparse, lanes: c.lanes, bits: e.bits, m: c.m, k: c.k})
 	}
 	copies, halves := 1, 1
-	if c.set.Family == asm.RDNA3 {
+	if c.set.Family == asm.GFX11 {
 		copies, halves = c.lanes/16, 32/c.d.bits
 	}
 	a = find(inputLayouts, 'A', c.a).along("i").place(point{row: c.m, depth: c.k, block: c.blocks, replica: copies}, c.lanes, c.Sparse)

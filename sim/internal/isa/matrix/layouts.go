@@ -15,7 +15,7 @@ type layoutRule struct {
 
 // inputLayouts places A and B. The first rule that matches applies.
 var inputLayouts = map[asm.Family][]layoutRule{
-	asm.CDNA: {
+	asm.GFX9: {
 		// Where gfx950 gives an operand eight registers, they hold two operands of four.
 		{operand: 'B', sparse: true, bits: 16, m: 16, k: 64, layout: "k0 k1 k2 k5 | x k"},
 		{operand: 'B', sparse: true, bits: 16, m: 32, k: 32, layout: "k0 k1 k2 k4 | x k"},
@@ -25,10 +25,10 @@ var inputLayouts = map[asm.Family][]layoutRule{
 
 		{layout: "k | x b k"},
 	},
-	asm.RDNA3: {
+	asm.GFX11: {
 		{layout: "k | x c"},
 	},
-	asm.RDNA4: {
+	asm.GFX12: {
 		{lanes: 32, sparse: true, bits: 16, layout: "k0 k1 k2 k4 | x k3"},
 		{lanes: 32, bits: 16, layout: "k0 k1 k3 | x k2"},
 		{lanes: 32, layout: "k | x k"},
@@ -44,18 +44,18 @@ var inputLayouts = map[asm.Family][]layoutRule{
 
 // resultLayouts places C and D.
 var resultLayouts = map[asm.Family][]layoutRule{
-	asm.CDNA: {
+	asm.GFX9: {
 		{bits: 64, m: 4, layout: "| j b i"},
 		{bits: 64, m: 16, layout: "i2 i3 | j i0 i1"},
 		{m: 4, layout: "i | j b"},
 		{m: 16, layout: "i0 i1 b | j i2 i3"},
 		{m: 32, layout: "i0 i1 i3 i4 b | j i2"},
 	},
-	asm.RDNA3: {
+	asm.GFX11: {
 		{lanes: 32, layout: "h i | j i0"},
 		{lanes: 64, layout: "h i | j i0 i1"},
 	},
-	asm.RDNA4: {
+	asm.GFX12: {
 		{lanes: 32, layout: "i | j i3"},
 		{lanes: 64, layout: "i | j i3 i2"},
 	},

@@ -27,7 +27,7 @@ func samples(t testing.TB) (all []sample) {
 			code, _ := binary.Append(nil, binary.LittleEndian, words)
 			for _, lanes := range []int{32, 64} {
 				in, err := set.Decode(code, lanes == 64)
-				if err == nil && IsProduct(in.Name) && (lanes == 64 || set.Family != asm.CDNA) {
+				if err == nil && IsProduct(in.Name) && (lanes == 64 || set.Family != asm.GFX9) {
 					all = append(all, sample{set, in, lanes})
 				}
 			}
@@ -194,7 +194,7 @@ func TestEveryProductAgreesWithTheTextbook(t *testing.T) {
 
 func TestClampOnFloatsIsRefused(t *testing.T) {
 	for _, s := range samples(t) {
-		if s.set.Family == asm.CDNA {
+		if s.set.Family == asm.GFX9 {
 			continue
 		}
 		s.in.Clamp = true

@@ -74,7 +74,7 @@ func sweep(program string, set *asm.Set) ([]row, error) {
 			return nil, err
 		}
 		// A matrix is spread over the wave, so its registers depend on the wave's size.
-		if set.Family >= asm.RDNA3 && (l.Encoding == asm.VOP3P || l.Encoding == asm.Global) {
+		if set.Family >= asm.GFX11 && (l.Encoding == asm.VOP3P || l.Encoding == asm.Global) {
 			narrow, err := sweepEncoding(program, set, &l, false)
 			if err != nil {
 				return nil, err
@@ -175,11 +175,11 @@ func candidates(f asm.Family, l *asm.Layout, op int) []asm.Words {
 		vary(l.ToLDS, 0, 1)
 	case asm.VOP3P: // matrix instructions have other modifiers
 		vary(asm.Field{Pos: 59, Bits: 2}, 3, 0)
-		if f == asm.CDNA { // with bit 15 too, all that can be accumulation registers are
+		if f == asm.GFX9 { // with bit 15 too, all that can be accumulation registers are
 			vary(asm.Field{Pos: 14, Bits: 2}, 2, 1)
 		}
 	case asm.Image, asm.Sample: // channel mask, then the flags that atomics need
-		if f == asm.RDNA4 {
+		if f == asm.GFX12 {
 			vary(asm.Field{Pos: 22, Bits: 4}, 1, 3, 15)
 			vary(asm.Field{Pos: 4, Bits: 1}, 0, 1)
 		} else {

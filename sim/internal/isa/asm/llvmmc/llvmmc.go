@@ -51,11 +51,13 @@ func run(program, action, target string, wave64 bool, input string, count int) (
 		features += ",+real-true16" // name the halves of registers, as for gfx11
 	}
 	cmd := exec.Command(program, "-triple=amdgcn-amd-amdhsa", "-mcpu="+target, features, action, "-show-encoding")
-	cmd.Stdin = strings.NewReader(input)
-	out, err := cmd.Output() // it exits with 1 if it rejects any input
+	// Its complaints go unread: it writes them a few bytes at a time, which a pipe makes slow.
+	var out strings.Builder
+	cmd.Stdin, cmd.Stdout = strings.NewReader(input), &out
+	err := cmd.Run() // it exits with 1 if it rejects any input
 
 	lines := make([]Line, 1, count+1)
-	for s := range strings.Lines(string(out)) {
+	for s := range strings.Lines(out.String()) {
 		text, encoding, ok := strings.Cut(s, "; encoding: ")
 		text = strings.TrimSpace(text)
 		if last := &lines[len(lines)-1]; text == markerText {
