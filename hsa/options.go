@@ -21,10 +21,25 @@ type config struct {
 	work.Config
 	driver  ioctl.Driver
 	visible []int // nil for all
+	// adapt, if set, wraps the driver. As a function it costs nothing in a program that has none.
+	adapt func(ioctl.Driver) (ioctl.Driver, error)
 }
 
 // WithDriver replaces the running kernel's driver, as with a simulated one.
 func WithDriver(d ioctl.Driver) Option { return func(c *config) { c.driver = d } }
+
+// WithFeatures says what the driver can bear: "none", "all", or a list such as
+// "events,faults,sdma". It overrides GOKFD_FEATURES. See [ioctl.WithFeatures].
+func WithFeatures(list string) Option {
+	adapt := func(d ioctl.Driver) (ioctl.Driver, error) {
+		d, err := ioctl.WithFeatures(d, list)
+		if err != nil {
+			return nil, invalid("WithFeatures: %v", err)
+		}
+		return d, nil
+	}
+	return func(c *config) { c.adapt = adapt }
+}
 
 // WithVisibleDevices keeps only some of the GPUs that the environment leaves
 // visible, by their numbers there, which kfdinfo shows. They become devices 0, 1
@@ -105,7 +120,11 @@ func configure(options []Option) (config, error) {
 	if c.StackSize <= 0 || c.StackSize > 1<<30 {
 		return c, invalid("a stack of %d bytes: it must be positive, and 1 GiB at most", c.StackSize)
 	}
-	return c, nil
+	var err error
+	if c.adapt != nil {
+		c.driver, err = c.adapt(c.driver)
+	}
+	return c, err
 }
 
 // pick returns the GPUs that [WithVisibleDevices] leaves.

@@ -19,6 +19,8 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/gokfd/gokfd/internal/feature"
+	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/internal/recorder"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
@@ -94,6 +96,9 @@ func Open(d ioctl.Driver) (*Process, error) {
 	if d == nil {
 		d = ioctl.System()
 	}
+	if err := feature.CheckEnv(); err != nil {
+		return nil, err
+	}
 	d, err := recorder.FromEnv(d)
 	if err != nil {
 		return nil, err
@@ -150,10 +155,20 @@ func (p *Process) connect() (err error) {
 	for _, a := range k.apertures {
 		k.health[a.GPUID] = new(health)
 	}
-	// A kernel built without SVM refuses the query, and has XNACK off.
-	xnack := ioctl.SetXnackModeArgs{XnackEnabled: -1}
-	k.xnack = call(p, ioctl.AMDKFD_IOC_SET_XNACK_MODE, &xnack) == nil && xnack.XnackEnabled != 0
+	k.xnack = p.readXNACK()
 	return nil
+}
+
+// readXNACK makes a query that is part of SVM. A kernel built without that refuses
+// it and has XNACK off. A driver that bears no SVM is asked only if a GPU can retry.
+func (p *Process) readXNACK() bool {
+	ask := !p.caps.NoUserPointers
+	for _, gpu := range p.system.GPUs {
+		target := gfx.Of(gpu.Target, gpu.Override)
+		ask = ask || target != nil && target.XNACK
+	}
+	query := ioctl.SetXnackModeArgs{XnackEnabled: -1}
+	return ask && call(p, ioctl.AMDKFD_IOC_SET_XNACK_MODE, &query) == nil && query.XnackEnabled != 0
 }
 
 func (p *Process) openNode(path string) (int, error) {
@@ -253,7 +268,7 @@ func (p *Process) ReportsTraps() bool {
 		return false
 	}
 	traps := p.k.traps.Load()
-	return traps != nil && traps.reported
+	return traps != nil && traps.reported && !p.caps.NoFaultReports
 }
 
 // Close destroys the process's queues, dropping their pending work, and then

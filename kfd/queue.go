@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/gokfd/gokfd/internal/feature"
 	"github.com/gokfd/gokfd/internal/lifetime"
 	"github.com/gokfd/gokfd/internal/mmio"
 	"github.com/gokfd/gokfd/internal/rawmem"
@@ -217,9 +218,16 @@ func (q *Queue) createCompute(c QueueConfig, args *ioctl.CreateQueueArgs) error 
 		if i == len(layouts)-1 {
 			return fmt.Errorf("%w (the kernel may want other context-save sizes than those tried: %v; the page size is %d; please report this with the output of kfdinfo -save)", err, layouts, pageSize)
 		}
-		q.warning = fmt.Sprintf("this kernel demands a context-save area that is too small for %v, so preemption may corrupt or hang a kernel; update to a kernel from 2026 or later", g.node.Target)
+		q.warning = fmt.Sprintf("this kernel demands a context-save area that is too small for %v, so preemption may corrupt or hang a kernel; %s", g.node.Target, g.p.saveAreaCure())
 	}
 	return nil
+}
+
+func (p *Process) saveAreaCure() string {
+	if feature.PortOf(p.driver) != nil {
+		return "correct kfd_get_vgpr_size_per_cu in the port's kfd_queue.c"
+	}
+	return "update to a kernel from 2026 or later"
 }
 
 // doorbell maps the GPU's doorbells on first use, and returns one of them.

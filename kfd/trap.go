@@ -20,9 +20,10 @@ type trapReports struct {
 }
 
 // enableRuntime has the kernel report queue exceptions, if it can. That must
-// precede every queue, so the first answer stands.
+// precede every queue, so the first answer stands. A Process that does without
+// fault reports leaves the question to a later one.
 func (p *Process) enableRuntime() error {
-	if p.k.traps.Load() != nil {
+	if p.caps.NoFaultReports || p.k.traps.Load() != nil {
 		return nil
 	}
 	obstacle, err := p.prepareRuntime()
@@ -34,6 +35,10 @@ func (p *Process) enableRuntime() error {
 		return nil
 	}
 	err = call(p, ioctl.AMDKFD_IOC_RUNTIME_ENABLE, &ioctl.RuntimeEnableArgs{ModeMask: ioctl.KFD_RUNTIME_ENABLE_MODE_ENABLE_MASK})
+	if errors.Is(err, syscall.EEXIST) {
+		p.k.traps.Store(&trapReports{whyNot: "the process had a queue before it asked for them"})
+		return nil
+	}
 	if err != nil && !errors.Is(err, syscall.EBUSY) { // EBUSY: it is on already
 		return err
 	}
@@ -44,10 +49,7 @@ func (p *Process) enableRuntime() error {
 // prepareRuntime readies the GPUs for RUNTIME_ENABLE, or says why the call must
 // be left out. It holds for all GPUs or none.
 func (p *Process) prepareRuntime() (obstacle string, err error) {
-	switch {
-	case p.caps.NoFaultReports:
-		return "the driver reports no faults", nil
-	case p.k.minor < runtimeEnableMinor:
+	if p.k.minor < runtimeEnableMinor {
 		return "the kernel is older than Linux 6.5", nil
 	}
 	gpus := slices.DeleteFunc(slices.Clone(p.system.Nodes), func(n *topology.Node) bool { return n.Err != nil || !n.IsGPU() })

@@ -7,6 +7,6 @@ import (
 )
 
 // freebsd wraps the simulated Linux kernel in FreeBSD's port of it.
-func freebsd(inner ioctl.Driver, c simhook.Control) (outer ioctl.Driver, stop func()) {
-	return linuxkpi.Personality(inner, c.Violate)
+func freebsd(inner ioctl.Driver, repaired bool, c simhook.Control) (outer ioctl.Driver, stop func()) {
+	return linuxkpi.Personality(inner, repaired, c.Violate)
 }

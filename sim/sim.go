@@ -96,7 +96,7 @@ func (c Config) New(profiles ...string) (*Driver, error) {
 	d := &Driver{driver: linux, host: m.Host(desc.Host), machine: m}
 	stop := func() {}
 	if desc.FreeBSD {
-		d.driver, stop = freebsd(linux, m)
+		d.driver, stop = freebsd(linux, desc.Repaired, m)
 		d.host = d.driver.Host()
 	}
 	d.close = sync.OnceFunc(func() {

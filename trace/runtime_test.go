@@ -49,3 +49,12 @@ func TestRunsOfTheRuntimeAgreeWhateverTheTiming(t *testing.T) {
 		t.Error("a run on FreeBSD, which makes no events, agrees with one on Linux")
 	}
 }
+
+func TestLinuxAndFreeBSDAgreeUnderOneSetting(t *testing.T) {
+	for features, port := range map[string]string{"none": "gfx1103-freebsd", "all": "gfx1103-freebsd-repaired"} {
+		t.Setenv("GOKFD_FEATURES", features)
+		if found := trace.Diff(recordCopies(t, "gfx1103", 0), recordCopies(t, port, 0)); len(found) > 0 {
+			t.Errorf("with %s: %v", features, found)
+		}
+	}
+}

@@ -77,7 +77,7 @@ func TestEveryProfilePasses(t *testing.T) {
 		t.Run(profile, func(t *testing.T) {
 			r := results(t, cli.OK, "-sim", profile, "-timeout", "1m")
 			var skipped []string
-			if strings.HasSuffix(profile, "-freebsd") || runtime.GOOS == "windows" {
+			if strings.Contains(profile, "-freebsd") || runtime.GOOS == "windows" {
 				skipped = []string{"userptr"}
 			}
 			if diff := cmp.Diff(skipped, names(r, check.Skip)); diff != "" || !r.Simulated || len(r.Results) < 27 {

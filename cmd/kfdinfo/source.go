@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/internal/feature"
 	"github.com/gokfd/gokfd/kfd/topology"
 	"github.com/gokfd/gokfd/sim"
 )
@@ -23,7 +24,10 @@ func addSourceFlags(c *cli.Command) sourceFlags {
 // open returns nil and an exit status once it has reported a failure.
 func (f sourceFlags) open(c *cli.Command, p process) (topology.Source, int) {
 	var src topology.Source
-	var err error
+	err := feature.CheckEnv()
+	if err != nil {
+		return nil, c.Fail(cli.Failure, err)
+	}
 	if *f.sim == "off" { // as in the other commands
 		*f.sim = ""
 	}

@@ -115,7 +115,7 @@ func parseVersion(text string) (uint32, error) {
 
 // profiles lists those that a Linux program can use.
 func profiles() []string {
-	return slices.DeleteFunc(sim.Profiles(), func(name string) bool { return strings.HasSuffix(name, "-freebsd") })
+	return slices.DeleteFunc(sim.Profiles(), func(name string) bool { return strings.Contains(name, "-freebsd") })
 }
 
 func failureStatus(err error, cmd *exec.Cmd) int {

@@ -2,11 +2,14 @@ package freebsd
 
 import (
 	"io/fs"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"unsafe"
+
+	"github.com/gokfd/gokfd/internal/feature"
 )
 
 const (
@@ -25,35 +28,33 @@ type Options struct {
 
 // A Backend has the methods of an ioctl.Driver, with the contract given there.
 type Backend struct {
-	sys       Syscalls
-	opts      Options
-	thread    *thread
-	unguarded atomic.Bool
-	watch     sync.Once
+	sys     Syscalls
+	opts    Options
+	thread  *thread
+	setting feature.Set   // of the environment
+	allowed atomic.Uint32 // a feature.Set: the setting, and what Allow has added
+	watch   sync.Once
 
 	kfdFDs sync.Map // the set of open descriptors of the KFD device
 
-	held ledger // used only on the thread
+	mu   sync.Mutex // guards held, and is held across every ioctl but a long wait
+	held ledger
 }
 
 // New returns the backend of one process. It makes no system call.
 func New(sys Syscalls, opts Options) *Backend {
-	return &Backend{sys: sys, opts: opts, thread: newThread(sys.BlockSignals), held: newLedger()}
+	b := &Backend{sys: sys, opts: opts, thread: newThread(func() { sys.BlockSignals() }), held: newLedger()}
+	b.setting, _ = feature.FromEnv(feature.None) // kfd.Open reports a bad value
+	b.Allow(b.setting)
+	return b
 }
-
-// A Keeper is the part of an ioctl.Driver that every wrapper forwards.
-type Keeper interface {
-	Keep(key any, create func() any) any
-}
-
-type backendKey struct{}
 
 // Register makes b the backend that [Of] finds under d.
-func (b *Backend) Register(d Keeper) { d.Keep(backendKey{}, func() any { return b }) }
+func (b *Backend) Register(d feature.Keeper) { feature.Register(d, b) }
 
 // Of returns the backend under a driver, or nil if it is not FreeBSD's.
-func Of(d Keeper) *Backend {
-	b, _ := d.Keep(backendKey{}, func() any { return nil }).(*Backend)
+func Of(d feature.Keeper) *Backend {
+	b, _ := feature.PortOf(d).(*Backend)
 	return b
 }
 
@@ -62,7 +63,30 @@ func (b *Backend) Syscalls() Syscalls { return b.sys }
 
 // OnThread runs f on the one thread that may issue ioctls. f must not call b.
 func (b *Backend) OnThread(f func()) error {
-	return b.thread.do(func() Errno { f(); return 0 }).Err()
+	return b.thread.do(b.locked(func() Errno { f(); return 0 })).Err()
+}
+
+func (b *Backend) locked(f func() Errno) func() Errno {
+	return func() Errno {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		return f()
+	}
+}
+
+// call runs f, which issues ioctls, where no signal interrupts it: on the one
+// thread, or on the caller's if the kernel serves them all.
+func (b *Backend) call(f func() Errno) Errno {
+	if !b.bears(feature.Threads) {
+		return b.thread.do(b.locked(f))
+	}
+	return b.locked(func() Errno {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		restore := b.sys.BlockSignals()
+		defer restore()
+		return f()
+	})()
 }
 
 // Stop ends the ioctl thread, as the end of the process does. It is for
@@ -97,7 +121,7 @@ func (b *Backend) Open(path string) (fd int, err error) {
 	}
 	if path == kfdPath {
 		b.kfdFDs.Store(fd, nil)
-		if b.opts.ReleaseOnSignal {
+		if b.opts.ReleaseOnSignal && !b.bears(feature.Cleanup) {
 			b.watch.Do(b.watchSignals)
 		}
 	}
@@ -120,7 +144,7 @@ type Request interface {
 	FreeBSD() (uint32, error)
 }
 
-// Ioctl issues a request on the ioctl thread.
+// Ioctl issues a request, on the ioctl thread unless the kernel serves any.
 func (b *Backend) Ioctl(fd int, req Request, arg unsafe.Pointer) error {
 	cmd, err := req.FreeBSD()
 	if err != nil {
@@ -128,15 +152,15 @@ func (b *Backend) Ioctl(fd int, req Request, arg unsafe.Pointer) error {
 	}
 	c := call{fd, cmd, arg}
 	if !b.isKFD(fd) {
-		return b.thread.do(func() Errno { return b.issue(c) }).Err()
+		return b.call(func() Errno { return b.issue(c) }).Err()
 	}
 	if a := argOf[waitArgs](c, cmdWaitEvents); a != nil {
 		return b.wait(c, a).Err()
 	}
-	return b.thread.do(func() Errno { return b.kfdIoctl(c) }).Err()
+	return b.call(func() Errno { return b.kfdIoctl(c) }).Err()
 }
 
-// kfdIoctl runs on the thread.
+// kfdIoctl is called with b.mu held.
 func (b *Backend) kfdIoctl(c call) Errno {
 	if b.held.released {
 		return afterRelease(c)

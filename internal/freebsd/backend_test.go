@@ -32,8 +32,8 @@ type script struct {
 	blocked  bool
 }
 
-func (s *script) Root() fs.FS   { return s.root }
-func (s *script) BlockSignals() { s.blocked = true }
+func (s *script) Root() fs.FS          { return s.root }
+func (s *script) BlockSignals() func() { s.blocked = true; return func() { s.blocked = false } }
 
 func (s *script) Open(path string, _ int) (int, freebsd.Errno) {
 	s.opened = append(s.opened, path)

@@ -1,36 +1,27 @@
 package freebsd
 
-import "time"
+import "github.com/gokfd/gokfd/internal/feature"
 
-// Capabilities is the twin of ioctl.Capabilities, to which it converts.
-type Capabilities struct {
-	Name           string
-	Simulated      bool
-	MaxMinor       uint32
-	OnlyMajor      int
-	MaxWait        time.Duration
-	NoEvents       bool
-	NoFaultReports bool
-	NoUserPointers bool
-	NoSDMA         bool
-	NoExitCleanup  bool
+// Capabilities confines the layers above to the least that can run a kernel,
+// and what $GOKFD_FEATURES adds to that. A repaired port cannot be told from
+// the stable one safely.
+func (b *Backend) Capabilities() feature.Capabilities {
+	return b.Limit(feature.Capabilities{
+		Name:     "FreeBSD amdkfd",
+		MaxMinor: 17, // the header says 1.22, over the handlers of 1.17
+	}, b.setting)
 }
 
-// maxWait is how long one WAIT_EVENTS may hold the only usable thread.
-const maxWait = 2 * time.Millisecond
-
-// Capabilities confines the layers above to the least that can run a kernel.
-// They assume the stable port: later ones cannot be told from it safely.
-func (*Backend) Capabilities() Capabilities {
-	return Capabilities{
-		Name:           "FreeBSD amdkfd",
-		MaxMinor:       17, // the header says 1.22, over the handlers of 1.17
-		OnlyMajor:      11, // other generations have empty callback tables
-		MaxWait:        maxWait,
-		NoEvents:       true,
-		NoFaultReports: true,
-		NoUserPointers: true,
-		NoSDMA:         true,
-		NoExitCleanup:  true,
+// Limit implements [feature.Port].
+func (*Backend) Limit(c feature.Capabilities, s feature.Set) feature.Capabilities {
+	c.OnlyMajor = 0
+	if !s.Has(feature.AnyGPU) {
+		c.OnlyMajor = 11 // other generations have empty callback tables
 	}
+	return s.Apply(c)
 }
+
+// Allow implements [feature.Port].
+func (b *Backend) Allow(s feature.Set) { b.allowed.Or(uint32(s)) }
+
+func (b *Backend) bears(s feature.Set) bool { return feature.Set(b.allowed.Load()).Has(s) }

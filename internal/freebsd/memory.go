@@ -28,7 +28,7 @@ func (b *Backend) Reserve(size uintptr) (uintptr, error) {
 // Mmap maps a device over reserved addresses. Any thread may do so.
 func (b *Backend) Mmap(addr, size uintptr, fd int, offset uint64) error {
 	if b.isKFD(fd) {
-		if errno := b.refuse(mmapHazard(offset)); errno != 0 {
+		if errno := b.refuse(b.mmapHazard(offset)); errno != 0 {
 			return errno.Err()
 		}
 	}

@@ -3,6 +3,7 @@ package freebsd
 import (
 	"time"
 
+	"github.com/gokfd/gokfd/internal/feature"
 	"github.com/gokfd/gokfd/internal/rawmem"
 )
 
@@ -11,7 +12,7 @@ import (
 // linuxkpi's direct mode. The functions here keep the progress themselves, so
 // that callers see what Linux does in either mode.
 
-// mapEach runs a MAP or UNMAP one GPU at a time. It runs on the thread.
+// mapEach runs a MAP or UNMAP one GPU at a time. b.mu is held.
 func (b *Backend) mapEach(c call, a *mapArgs) Errno {
 	total := a.NDevices
 	if a.NSuccess >= total {
@@ -65,8 +66,7 @@ func (b *Backend) wait(c call, a *waitArgs) Errno {
 		return uint32(max(0, time.Until(deadline)+time.Millisecond-1) / time.Millisecond)
 	}
 	for timeout := a.Timeout; ; timeout = left() {
-		a.Timeout = min(timeout, uint32(maxWait/time.Millisecond))
-		errno := b.thread.do(func() Errno { return b.kfdIoctl(c) })
+		errno := b.waitOnce(c, a, timeout)
 		a.Timeout = left()
 		if errno != 0 {
 			a.WaitResult = waitFailed
@@ -76,4 +76,23 @@ func (b *Backend) wait(c call, a *waitArgs) Errno {
 			return 0
 		}
 	}
+}
+
+// longSlice bounds a wait that has a thread to itself, in milliseconds.
+const longSlice = 1000
+
+// waitOnce runs one slice of a wait that has timeout milliseconds left.
+func (b *Backend) waitOnce(c call, a *waitArgs, timeout uint32) Errno {
+	if !b.bears(feature.Threads) {
+		a.Timeout = min(timeout, uint32(feature.ShortWait/time.Millisecond))
+		return b.call(func() Errno { return b.kfdIoctl(c) })
+	}
+	b.mu.Lock()
+	released := b.held.released
+	b.mu.Unlock()
+	if released {
+		return afterRelease(c)
+	}
+	a.Timeout = min(timeout, longSlice)
+	return b.issue(c)
 }

@@ -24,8 +24,9 @@ type Syscalls interface {
 	Sysctl(name string) ([]byte, Errno)
 	// Kldfind fails unless the kernel module is loaded.
 	Kldfind(file string) Errno
-	// BlockSignals holds back asynchronous signals from the calling thread.
-	BlockSignals()
+	// BlockSignals holds back asynchronous signals from the calling thread,
+	// until it calls restore.
+	BlockSignals() (restore func())
 	// Root returns the root directory, for stat and for ordinary files.
 	Root() fs.FS
 }
@@ -47,5 +48,6 @@ const (
 
 	INHERIT_NONE = 2
 
-	SIG_BLOCK = 1
+	SIG_BLOCK   = 1
+	SIG_SETMASK = 3
 )

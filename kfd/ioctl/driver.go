@@ -57,7 +57,8 @@ type Driver interface {
 }
 
 // Capabilities says what a kernel can bear. The zero value describes Linux,
-// so the layers above never ask which system they run on.
+// so the layers above never ask which system they run on. GOKFD_FEATURES and
+// [WithFeatures] change them.
 type Capabilities struct {
 	// Name describes the driver to a person: "Linux amdkfd".
 	Name string

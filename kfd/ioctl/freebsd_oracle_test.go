@@ -47,7 +47,7 @@ func freebsdFacts(t *testing.T) (facts []string) {
 		"O_RDWR": freebsd.O_RDWR, "O_CLOEXEC": freebsd.O_CLOEXEC, "INHERIT_NONE": freebsd.INHERIT_NONE,
 		"PROT_NONE": freebsd.PROT_NONE, "PROT_READ": freebsd.PROT_READ, "PROT_WRITE": freebsd.PROT_WRITE,
 		"MAP_SHARED": freebsd.MAP_SHARED, "MAP_PRIVATE": freebsd.MAP_PRIVATE, "MAP_FIXED": freebsd.MAP_FIXED,
-		"MAP_ANON": freebsd.MAP_ANON, "MAP_NOCORE": freebsd.MAP_NOCORE, "SIG_BLOCK": freebsd.SIG_BLOCK,
+		"MAP_ANON": freebsd.MAP_ANON, "MAP_NOCORE": freebsd.MAP_NOCORE, "SIG_BLOCK": freebsd.SIG_BLOCK, "SIG_SETMASK": freebsd.SIG_SETMASK,
 
 		"EPERM": freebsd.EPERM, "ENOENT": freebsd.ENOENT, "ESRCH": freebsd.ESRCH, "EINTR": freebsd.EINTR,
 		"EIO": freebsd.EIO, "ENXIO": freebsd.ENXIO, "EBADF": freebsd.EBADF, "EDEADLK": freebsd.EDEADLK,

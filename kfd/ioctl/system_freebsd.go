@@ -76,13 +76,17 @@ func (syscalls) Kldfind(file string) freebsd.Errno {
 	return freebsd.Errno(errno)
 }
 
-func (syscalls) BlockSignals() {
+func (syscalls) BlockSignals() (restore func()) {
 	set := unix.Sigset_t{Val: [4]uint32{^uint32(0), ^uint32(0), ^uint32(0), ^uint32(0)}}
 	for _, sig := range [...]unix.Signal{unix.SIGILL, unix.SIGTRAP, unix.SIGABRT, unix.SIGFPE, unix.SIGBUS, unix.SIGSEGV, unix.SIGSYS} {
 		set.Val[0] &^= 1 << (sig - 1)
 	}
-	// This fails only on a bad first argument.
-	_, _, _ = unix.RawSyscall(unix.SYS_SIGPROCMASK, freebsd.SIG_BLOCK, uintptr(unsafe.Pointer(&set)), 0)
+	// These calls fail only on a bad first argument.
+	var old unix.Sigset_t
+	_, _, _ = unix.RawSyscall(unix.SYS_SIGPROCMASK, freebsd.SIG_BLOCK, uintptr(unsafe.Pointer(&set)), uintptr(unsafe.Pointer(&old)))
+	return func() {
+		_, _, _ = unix.RawSyscall(unix.SYS_SIGPROCMASK, freebsd.SIG_SETMASK, uintptr(unsafe.Pointer(&old)), 0)
+	}
 }
 
 func errnoOf(err error) freebsd.Errno {

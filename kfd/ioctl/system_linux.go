@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gokfd/gokfd/internal/feature"
 	"github.com/gokfd/gokfd/internal/lowaddr"
 )
 
@@ -17,9 +18,9 @@ func newSystem() Driver { return new(linux) }
 
 func (*linux) Capabilities() Capabilities {
 	if os.Getenv("KFDSIM") != "" { // kfdsim tells its children
-		return Capabilities{Name: "Linux amdkfd, simulated by kfdsim", Simulated: true}
+		return Capabilities(feature.OfLinux("Linux amdkfd, simulated by kfdsim", true))
 	}
-	return Capabilities{Name: "Linux amdkfd"}
+	return Capabilities(feature.OfLinux("Linux amdkfd", false))
 }
 
 func (*linux) Topology() fs.FS      { return os.DirFS("/sys/devices/virtual/kfd/kfd/topology") }

@@ -21,7 +21,7 @@ import (
 // under kfdsim. It predates gfx950, and the larger context-save area that
 // current kernels demand of gfx1151.
 func Knows(profile string) bool {
-	return !strings.HasSuffix(profile, "-freebsd") && profile != "gfx950" && profile != "gfx1151"
+	return !strings.Contains(profile, "-freebsd") && profile != "gfx950" && profile != "gfx1151"
 }
 
 // Profile returns a profile on which ROCm 6.3.3 runs code for a target.
@@ -42,7 +42,7 @@ func Env(t testing.TB) []string {
 }
 
 func cleanEnv() []string {
-	steering := []string{"HSA_", "HIP_", "ROCR_", "ROC_", "AMD_", "GPU_", "CUDA_", "GOKFD_TRACE="}
+	steering := []string{"HSA_", "HIP_", "ROCR_", "ROC_", "AMD_", "GPU_", "CUDA_", "GOKFD_TRACE=", "GOKFD_FEATURES="}
 	return slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return slices.ContainsFunc(steering, func(prefix string) bool { return strings.HasPrefix(v, prefix) })
 	})

@@ -37,9 +37,13 @@ func (d *driver) Capabilities() ioctl.Capabilities {
 //
 // Nobody knows which build a porter runs, so the two GPUs get different ones:
 // gfx1151 has a node directory and direct mode, the other one node and bounce mode.
-func Personality(linux ioctl.Driver, violate func(name, detail string)) (d ioctl.Driver, exit func()) {
+// A repaired port has one node and direct mode.
+func Personality(linux ioctl.Driver, repaired bool, violate func(name, detail string)) (d ioctl.Driver, exit func()) {
 	k := New(linux, Config{Bounce: true}, violate)
-	if gpus := k.gpus(); len(gpus) > 0 && gpus[0].target == 110501 {
+	switch gpus := k.gpus(); {
+	case repaired:
+		k.config = Config{Repaired: true}
+	case len(gpus) > 0 && gpus[0].target == 110501:
 		k.config = Config{NodeDirectory: true, NoRenderAlias: true}
 	}
 	// A call that the backend holds back is still the caller's mistake.

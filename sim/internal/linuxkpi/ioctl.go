@@ -73,7 +73,7 @@ func (k *Kernel) kfdIoctl(fd int, req ioctl.Request, args unsafe.Pointer) freebs
 	k.mu.Lock()
 	leader := k.leader
 	k.mu.Unlock()
-	if threadID() != leader {
+	if threadID() != leader && !k.config.Repaired {
 		return freebsd.EBADF // each thread is its own group leader
 	}
 	if e := k.defect(req, args); e != 0 {
@@ -86,7 +86,9 @@ func (k *Kernel) kfdIoctl(fd int, req ioctl.Request, args unsafe.Pointer) freebs
 	defer k.mu.Unlock()
 	switch req {
 	case ioctl.AMDKFD_IOC_GET_VERSION:
-		(*ioctl.GetVersionArgs)(args).MinorVersion = 22 // of the header, not of the handlers
+		if a := (*ioctl.GetVersionArgs)(args); a.MajorVersion == 1 && !k.config.Repaired {
+			a.MinorVersion = 22 // of the header, not of the handlers
+		}
 	case ioctl.AMDKFD_IOC_ALLOC_MEMORY_OF_GPU:
 		a := (*ioctl.AllocMemoryOfGPUArgs)(args)
 		k.buffers[a.Handle] = &buffer{offset: a.MmapOffset, size: a.Size}
@@ -98,6 +100,9 @@ func (k *Kernel) kfdIoctl(fd int, req ioctl.Request, args unsafe.Pointer) freebs
 
 // defect answers the calls that the port lacks or cannot survive.
 func (k *Kernel) defect(req ioctl.Request, args unsafe.Pointer) freebsd.Errno {
+	if k.config.Repaired {
+		return 0
+	}
 	switch req {
 	case ioctl.AMDKFD_IOC_SVM:
 		return freebsd.EPERM

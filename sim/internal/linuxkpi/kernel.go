@@ -35,6 +35,8 @@ type Config struct {
 	// Bounce passes ioctl arguments through the kernel's buffer, as an older
 	// linuxkpi does, and not by the caller's pointer.
 	Bounce bool
+	// Repaired mends every known defect of the driver and of linuxkpi.
+	Repaired bool
 }
 
 // A Kernel serves one process.
@@ -143,7 +145,7 @@ func (k *Kernel) Close(fd int) freebsd.Errno {
 
 // BlockSignals implements [freebsd.Syscalls]. The Linux driver may still
 // interrupt a call, which a backend must survive.
-func (*Kernel) BlockSignals() {}
+func (*Kernel) BlockSignals() (restore func()) { return func() {} }
 
 // Kldfind implements [freebsd.Syscalls]. KFD is part of amdgpu.ko.
 func (*Kernel) Kldfind(file string) freebsd.Errno {

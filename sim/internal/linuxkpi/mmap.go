@@ -45,7 +45,7 @@ func (k *Kernel) Mmap(addr, size uintptr, prot, flags, fd int, offset int64) (ui
 	// kern_mmap rounds the offset down and grows the length to match.
 	skew := uintptr(offset & (pageSize - 1))
 	start, length := uint64(offset)-uint64(skew), size+skew
-	if kind := start >> 62; f.kfd && (kind == 1 || kind == 2) {
+	if kind := start >> 62; f.kfd && (kind == 1 || kind == 2) && !k.config.Repaired {
 		return 0, k.crash("mmap of /dev/kfd at %#x: lkpi_remap_pfn_range locks a NULL vm_obj", start)
 	}
 	if err := k.linux.Mmap(addr, length, fd, start); err != nil {
@@ -54,7 +54,7 @@ func (k *Kernel) Mmap(addr, size uintptr, prot, flags, fd int, offset int64) (ui
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.mappings[addr] = &mapping{size: length, inherited: true}
-	if !f.kfd {
+	if !f.kfd && !k.config.Repaired {
 		k.checkBufferMapping(start, uint64(length))
 	}
 	return addr, 0

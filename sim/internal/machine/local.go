@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"unsafe"
 
+	"github.com/gokfd/gokfd/internal/feature"
 	"github.com/gokfd/gokfd/internal/rawmem"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/sim/internal/shm"
@@ -50,7 +51,7 @@ func (d *Local) Capabilities() ioctl.Capabilities {
 	for _, g := range d.p.m.gpus {
 		targets = append(targets, g.Target)
 	}
-	return ioctl.Capabilities{Name: fmt.Sprintf("simulator (%s)", strings.Join(targets, ", ")), Simulated: true}
+	return ioctl.Capabilities(feature.OfLinux(fmt.Sprintf("simulator (%s)", strings.Join(targets, ", ")), true))
 }
 
 // Topology implements [ioctl.Driver].

@@ -20,7 +20,7 @@ type Options struct {
 }
 
 // Build makes a machine with one CPU and a GPU for each name. Its kernel is an
-// early one if every profile's is, or if it is FreeBSD's.
+// early one if every profile's is, or if it is FreeBSD's stable port.
 //
 // No number can stand in for another: node, index, gpu_id and render minor
 // less 128 all differ.
@@ -41,10 +41,11 @@ func Build(opts Options, names ...string) (*Machine, error) {
 		chips[i] = p
 		m.Early = m.Early && p.quirks["early"]
 		m.FreeBSD = m.FreeBSD || p.quirks["freebsd"]
+		m.Repaired = m.Repaired || p.quirks["repaired"]
 		m.Minor = max(m.Minor, uint32(p.numbers["kfd_minor"]))
 	}
 	m.Minor = cmp.Or(opts.Minor, m.Minor)
-	m.Early = m.Early || m.FreeBSD || opts.Early || m.Minor < DefaultMinor
+	m.Early = m.Early || m.FreeBSD && !m.Repaired || opts.Early || m.Minor < DefaultMinor
 
 	nodes := []*node{cpuNode()}
 	for i, p := range chips {

@@ -28,10 +28,11 @@ type Machine struct {
 	// nodes, and parts of sys/class/drm and sys/module/amdgpu.
 	Host fs.FS
 
-	GPUs    []GPU  // in node order
-	Minor   uint32 // KFD's minor version
-	Early   bool   // the kernel has the save-area rules of before January 2026
-	FreeBSD bool   // the kernel is FreeBSD's port
+	GPUs     []GPU  // in node order
+	Minor    uint32 // KFD's minor version
+	Early    bool   // the kernel has the save-area rules of before January 2026
+	FreeBSD  bool   // the kernel is FreeBSD's port
+	Repaired bool   // that port has every known defect mended
 }
 
 // A GPU holds the figures that a kernel knows about one GPU node.

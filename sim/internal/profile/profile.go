@@ -18,7 +18,7 @@
 //	xgmi_pair_links N    how many such links join a hive of just two, if not 1
 //	kfd_minor N          the KFD version, if not 1.17
 //	cache LEVEL data|instruction KIB LINE CUS   one for each CUS compute units
-//	apu, small_bar, no_atomics, early, freebsd  quirks, with no value
+//	apu, small_bar, no_atomics, early, freebsd, repaired  quirks, with no value
 //
 // Serial numbers, PCI addresses, memory clocks and sensors are made up, and the last
 // figure of nbio_version has not been confirmed on a real device.
@@ -51,7 +51,7 @@ type cache struct {
 }
 
 var (
-	quirkKeys  = []string{"apu", "small_bar", "no_atomics", "early", "freebsd"}
+	quirkKeys  = []string{"apu", "small_bar", "no_atomics", "early", "freebsd", "repaired"}
 	numberKeys = []string{
 		"pci_revision", "drm_family", "drm_revision_base", "clock_khz", "vram", "vram_width", "vram_mhz",
 		"xgmi_bandwidth", "xgmi_pair_links", "kfd_minor", "gc_version", "sdma_version", "nbio_version",

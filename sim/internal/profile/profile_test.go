@@ -89,8 +89,8 @@ func TestQuirks(t *testing.T) {
 		m := build(t, name)
 		g := m.GPUs[0]
 		_, late := g.Properties["cwsr_size"]
-		freeBSD := strings.HasSuffix(name, "-freebsd")
-		if late == m.Early || m.FreeBSD != freeBSD || freeBSD && !m.Early || g.SmallBAR != strings.HasSuffix(name, "-smallbar") ||
+		freeBSD, repaired := strings.HasSuffix(name, "-freebsd"), strings.HasSuffix(name, "-freebsd-repaired")
+		if late == m.Early || m.FreeBSD != (freeBSD || repaired) || m.Repaired != repaired || freeBSD && !m.Early || g.SmallBAR != strings.HasSuffix(name, "-smallbar") ||
 			g.NoAtomics != (freeBSD || strings.HasSuffix(name, "-noatomics")) {
 			t.Errorf("%s: %+v", name, m)
 		}

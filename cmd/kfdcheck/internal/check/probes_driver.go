@@ -9,6 +9,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/gokfd/gokfd/internal/feature"
 	"github.com/gokfd/gokfd/internal/freebsd"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
@@ -229,7 +230,7 @@ func probeMemoryEvent(r *rig) error {
 	if err != nil {
 		return err
 	}
-	r.port.Unguard()
+	r.port.Allow(feature.Faults)
 	event := ioctl.CreateEventArgs{EventType: ioctl.KFD_IOC_EVENT_MEMORY}
 	if err := ioctl.Call(r.driver, fd, ioctl.AMDKFD_IOC_CREATE_EVENT, &event); err != nil {
 		return err
@@ -243,7 +244,7 @@ func probeEventMmap(r *rig) error {
 	if err != nil {
 		return err
 	}
-	r.port.Unguard()
+	r.port.Allow(feature.EventPage)
 	// The kernel makes its own page for the first event that brings none.
 	event := ioctl.CreateEventArgs{EventType: ioctl.KFD_IOC_EVENT_SIGNAL}
 	if err := ioctl.Call(r.driver, fd, ioctl.AMDKFD_IOC_CREATE_EVENT, &event); err != nil {

@@ -8,6 +8,7 @@ import (
 	"runtime"
 
 	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/internal/feature"
 	"github.com/gokfd/gokfd/internal/freebsd"
 	"github.com/gokfd/gokfd/internal/recorder"
 	"github.com/gokfd/gokfd/kfd/topology"
@@ -33,6 +34,9 @@ type Observer interface {
 // Run climbs the ladder. An error means that there is no result, or that it
 // could not be written.
 func Run(ctx context.Context, o Options) (*Report, error) {
+	if err := feature.CheckEnv(); err != nil {
+		return nil, err
+	}
 	d, simulated, err := o.open()
 	if err != nil {
 		return nil, err
