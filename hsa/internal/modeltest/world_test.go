@@ -100,6 +100,9 @@ func (w *world) options() []hsa.Option {
 	if w.overrides {
 		options = append(options, hsa.WithGuard(guard), hsa.WithSDMA(sdma), hsa.WithSpin(time.Duration(w.gpus()-1)*200*time.Microsecond))
 		guard, sdma = !guard, !sdma
+		if !w.driver.Capabilities().NoEvents {
+			options = append(options, hsa.WithFeatures("all"))
+		}
 	}
 	w.t.Setenv("GOKFD_GUARD", digit(guard))
 	w.t.Setenv("HSA_ENABLE_SDMA", digit(sdma))
