@@ -186,6 +186,10 @@ func parse(c *cli.Command, args []string) (status int, done bool) {
 		}
 		return c.Misuse("unexpected argument %q; %s", c.Arg(0), hint), true
 	}
+	return refuseEmptyFlags(c)
+}
+
+func refuseEmptyFlags(c *cli.Command) (status int, done bool) {
 	c.Visit(func(f *flag.Flag) {
 		if !done && f.Value.String() == "" {
 			status, done = c.Misuse("-%s is empty", f.Name), true

@@ -197,6 +197,7 @@ func TestCommandLines(t *testing.T) {
 		{"offload-arch gfx9999", 1, "^$", `"gfx9999" is neither`},
 		{"offload-arch gfx906 gfx908", 2, "^$", "one name"},
 		{"offload-arch gfx906 -c", 1, "^$", "does not go with"},
+		{"offload-arch -f=" + two, 2, "^$", "-f is empty"},
 		{"offload-arch -f nowhere", 1, "^$", "nowhere"},
 		{"offload-arch -f main.go", 1, "^$", "main.go"},
 		{"offload-arch -a -m -sim gfx1100,gfx942", 0, "^gfx1100 PLUM_BONITO\ngfx942 gfx942\n$", "^$"},

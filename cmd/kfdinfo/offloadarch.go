@@ -53,6 +53,9 @@ func (p process) printArch(name string, asROCm bool, args []string) (status int)
 	c.BoolVar(&extra.pciID, "n", false, "add the PCI id")
 	c.BoolVar(&extra.triple, "t", false, "add clang's target triple")
 	wanted, status, done := parseAroundName(c, args)
+	if !done {
+		status, done = refuseEmptyFlags(c)
+	}
 	if done {
 		return status
 	}

@@ -76,8 +76,8 @@ func (n *Node) heldByProcesses(host fs.FS) *uint64 {
 	return &sum
 }
 
-// readHeld reads a process's count of VRAM. On an APU, KFD takes freed GTT off
-// that count though it never added it, so that the count can fall below 0 and
+// readHeld reads a process's count of VRAM. On an APU, Linux 6.12 takes freed GTT
+// off that count though it never added it, so that the count can fall below 0 and
 // wrap round. The size is then 0.
 func readHeld(host fs.FS, name string) (size uint64, wrapped bool) {
 	size, _ = strconv.ParseUint(readName(host, name), 10, 64) // the process may have ended

@@ -16,7 +16,7 @@ type GPUUsage struct {
 	// MemoryUsed is how many bytes of [Node.VRAM] are taken, and never more than
 	// that. It is the figure to schedule by: on an APU it comes from whichever
 	// of VRAM and GTT serves compute, and on a partition it is what processes
-	// hold on that partition alone, which Linux may undercount on an MI300A.
+	// hold on that partition alone, which Linux 6.12 undercounts on an MI300A.
 	MemoryUsed *uint64
 
 	// Card is the PCI device that the remaining fields describe.
@@ -28,8 +28,8 @@ type GPUUsage struct {
 	// Asleep is set if the card is suspended to save power. Sensors is then empty.
 	Asleep bool
 	// SleepsAfter is how long the card idles before it is suspended, or 0 if it
-	// never is. Each call of [Node.Usage] that finds it awake restarts that time,
-	// so call it less often if the card is to sleep.
+	// never is. Each call of [Node.Usage] that finds it awake can restart that
+	// time, so call it less often if the card is to sleep.
 	SleepsAfter time.Duration
 
 	// The card's own memory, in bytes. On an APU it is only what the firmware
