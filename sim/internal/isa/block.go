@@ -89,7 +89,7 @@ func (c *core) blockAt(pc uint64) *block {
 	if b != nil && b.checked == c.dispatch {
 		return b
 	}
-	if c.compiled > maxInUse {
+	if c.compiled > c.codeLimit() {
 		c.dropCode()
 		b = nil
 	}

@@ -64,6 +64,9 @@ type Dispatch struct {
 	// MaxResident bounds the workgroups that are in flight at once. With 0
 	// the bound is 64.
 	MaxResident int
+	// MaxFootprint, if set, bounds them further, so that [Dispatch.Footprint] is
+	// no more. The workers then keep less compiled code too.
+	MaxFootprint int
 	// Workers is how many goroutines run workgroups; 0 means GOMAXPROCS.
 	Workers int
 	// LastPC, if set, receives the address at which each time slice ends, if its

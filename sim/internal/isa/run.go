@@ -50,10 +50,7 @@ type scheduler struct {
 }
 
 func newScheduler(l *launch) *scheduler {
-	s := &scheduler{launch: l, limit: int(min(uint64(cmp.Or(l.MaxResident, 64)), l.groupCount))}
-	if l.pool.slots > 0 {
-		s.limit = min(s.limit, l.pool.slots/l.wavesPerGroup)
-	}
+	s := &scheduler{launch: l, limit: l.resident()}
 	s.rng = rand.New(rand.NewPCG(l.Seed, l.ID))
 	return s
 }
@@ -117,7 +114,7 @@ func (s *scheduler) next() *group {
 		if n := len(s.free); n > 0 {
 			g, s.free = s.free[n-1], s.free[:n-1]
 		} else {
-			g = idleGroups.Get().(*group)
+			g = s.newGroup()
 			g.slot = s.made
 			s.made++
 		}

@@ -1,12 +1,16 @@
 package machine
 
-import "github.com/gokfd/gokfd/sim/internal/isa"
+import (
+	"context"
+
+	"github.com/gokfd/gokfd/sim/internal/isa"
+)
 
 // A driver is the kernel behind an address space, as the engines see it. It is
 // their one way to memory and to interrupts. Either this package plays the
 // kernel, as [ownDriver], or a real one does, behind a [Space].
 //
-// Its methods are called with the machine locked.
+// Its methods but run are called with the machine locked.
 type driver interface {
 	// lookUp returns what is mapped at addr, or nil.
 	lookUp(addr uint64) *buffer
@@ -14,6 +18,8 @@ type driver interface {
 	admit(q *queue) error
 	// equip gives a dispatch its trap handler, and its waves' way to interrupt.
 	equip(k *kernelRun, d *isa.Dispatch)
+	// run is [isa.Run], once there is room for the waves.
+	run(ctx context.Context, d *isa.Dispatch) error
 
 	// interrupt passes on a queue's interrupt for an event.
 	interrupt(q *queue, eventID uint32)
@@ -42,6 +48,8 @@ func (o ownDriver) equip(k *kernelRun, d *isa.Dispatch) {
 	d.TBA, d.TMA = o.v.trapHandler(), o.v.tma
 	d.Interrupt = k.interrupt
 }
+
+func (o ownDriver) run(ctx context.Context, d *isa.Dispatch) error { return isa.Run(ctx, d) }
 
 func (o ownDriver) interrupt(_ *queue, eventID uint32) { o.v.p.interrupt(eventID) }
 

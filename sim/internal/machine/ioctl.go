@@ -154,7 +154,7 @@ func (p *Process) Ioctl(ctx context.Context, f *File, req ioctl.Request, arg []b
 func (m *Machine) benchmarkIoctl(req ioctl.Request, arg []byte) bool {
 	switch req {
 	case simhook.HoldRequest:
-		m.held = le.Uint32(arg) != 0
+		m.held.Store(le.Uint32(arg) != 0)
 		m.wake()
 	case simhook.IoctlCountRequest:
 		le.PutUint64(arg, m.count.Ioctls)

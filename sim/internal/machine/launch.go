@@ -44,7 +44,7 @@ func (q *queue) launch(dispatch *isa.Dispatch, where string) {
 	v.kernels++
 	go func() {
 		defer cancel()
-		err := isa.Run(ctx, dispatch)
+		err := v.driver.run(ctx, dispatch)
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		k.letGo()

@@ -17,6 +17,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gokfd/gokfd/internal/simhook"
@@ -74,23 +75,26 @@ type Machine struct {
 
 	kick    chan struct{} // wakes the scheduler
 	stopped chan struct{} // closed when it has ended
+	held    atomic.Bool   // it is to step no queue
 
-	mu          sync.Mutex // guards the fields below, and all that they lead to
-	kernelDone  sync.Cond  // a dispatch has returned, or its waves have stopped or may go on
-	closed      bool
-	backing     *shm.File
-	signalled   chan struct{} // closed to interrupt the waits that sleep now
-	held        bool
-	knobs       simhook.Knobs
-	count       simhook.Counters
-	engineBytes map[simhook.Engine]uint64
-	dice        dice
-	processes   []*Process
-	queues      []*queue
-	serial      int // of the next queue
-	running     int // dispatches
-	report      report
-	spare       [][]byte // snapshots of chunks, for reuse
+	mu           sync.Mutex // guards the fields below, and all that they lead to
+	kernelDone   sync.Cond  // a dispatch has returned, or its waves have stopped or may go on
+	closed       bool
+	backing      *shm.File
+	signalled    chan struct{} // closed to interrupt the waits that sleep now
+	knobs        simhook.Knobs
+	count        simhook.Counters
+	engineBytes  map[simhook.Engine]uint64
+	dice         dice
+	processes    []*Process
+	queues       []*queue
+	turn         int // the index of the one to step next
+	serial       int // of the next queue
+	commandBytes int // of PM4, that all queues have read ahead
+	spaces       spaces
+	running      int // dispatches
+	report       report
+	spare        [][]byte // snapshots of chunks, for reuse
 }
 
 var _ simhook.Control = (*Machine)(nil)
@@ -109,6 +113,7 @@ func New(cfg Config) (*Machine, error) {
 		stopped:   make(chan struct{}),
 		signalled: make(chan struct{}),
 		dice:      newDice(cfg.Seed),
+		spaces:    spaces{room: newRoom()},
 	}
 	m.kernelDone.L = &m.mu
 	if err := m.addDevices(); err != nil {
@@ -127,7 +132,7 @@ func (m *Machine) Backing() *os.File { return m.backing.OS() }
 
 // Close ends every process and stops the machine.
 func (m *Machine) Close() {
-	m.mu.Lock()
+	m.lockStill()
 	m.closed = true
 	processes := slices.Clone(m.processes)
 	m.mu.Unlock()
@@ -178,7 +183,7 @@ func (m *Machine) Tune(edit func(*simhook.Knobs)) {
 func (m *Machine) Hold(still bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.held = still
+	m.held.Store(still)
 	m.wake()
 }
 

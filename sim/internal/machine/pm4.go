@@ -2,6 +2,7 @@ package machine
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/gokfd/gokfd/sim/internal/isa"
 )
@@ -79,6 +80,7 @@ func (s xccSet) last() xccSet  { return 1 << (bits.Len8(uint8(s)) - 1) }
 // A pm4Frame is what is left of a run of commands.
 type pm4Frame struct {
 	commands dwords
+	size     int    // in bytes, with what has run
 	xccs     xccSet // that run the frame
 	// After PRED_EXEC only some of them do, until this many bytes are left.
 	predicated  xccSet
@@ -99,7 +101,19 @@ func (p *pm4Processor) top() *pm4Frame { return &p.frames[len(p.frames)-1] }
 
 // push makes commands the next to run.
 func (p *pm4Processor) push(commands dwords, xccs xccSet) {
-	p.frames = append(p.frames, pm4Frame{commands: commands, xccs: xccs, predicated: xccs})
+	p.frames = append(p.frames, pm4Frame{commands: commands, size: len(commands), xccs: xccs, predicated: xccs})
+	p.countCommandBytes(len(commands))
+}
+
+// drop forgets the frame at a depth.
+func (p *pm4Processor) drop(depth int) {
+	p.countCommandBytes(-p.frames[depth].size)
+	p.frames = slices.Delete(p.frames, depth, depth+1)
+}
+
+func (p *pm4Processor) countCommandBytes(n int) {
+	p.commandBytes += n
+	p.vm.p.m.commandBytes += n
 }
 
 // next runs a command, and reports whether it could.
@@ -128,10 +142,10 @@ func (p *pm4Processor) next() (bool, error) {
 // dropEndedFrames follows a command of the frame at that depth.
 func (p *pm4Processor) dropEndedFrames(depth int) {
 	if depth > 0 && depth < len(p.frames)-1 && len(p.frames[depth].commands) == 0 {
-		p.frames = append(p.frames[:depth], *p.top()) // so that a chain of any length fits
+		p.drop(depth) // so that a chain of any length fits
 	}
 	for p.busy() && len(p.top().commands) == 0 {
-		p.frames = p.frames[:len(p.frames)-1]
+		p.drop(len(p.frames) - 1)
 	}
 }
 
@@ -167,14 +181,18 @@ func validJump(c dwords) bool { return c.dword(1)%4 == 0 && c.bits(3, 23, 1) != 
 // jump serves INDIRECT_BUFFER. It reads all of the buffer now.
 func (p *pm4Processor) jump(c dwords) error {
 	const maxFrames = 3 // a buffer may call another, and that one no more
+	const maxCommandBytes = 128 << 20
 	f, chained := p.top(), c.bits(3, 20, 1) != 0 && len(p.frames) > 1
+	size := 4 * int(c.bits(3, 0, 20))
 	switch {
 	case !validJump(c):
 		return hangf(badPM4, "INDIRECT_BUFFER has the address %#x and the control word %#x, and needs whole dwords and the valid bit", c.qword(1), c.dword(3))
 	case len(p.frames) == maxFrames && !chained:
 		return hangf(badPM4, "indirect buffers are nested more than two deep")
+	case p.vm.p.m.commandBytes+size > maxCommandBytes:
+		return hangf(unsupported, "the simulator holds only %d MiB of indirect buffers, over all queues", maxCommandBytes>>20)
 	}
-	commands := make([]byte, 4*c.bits(3, 0, 20))
+	commands := make([]byte, size)
 	if err := p.vm.transfer(c.qword(1), commands, isa.Fetch); err != nil {
 		return err
 	}

@@ -45,6 +45,7 @@ type queue struct {
 	gws        *isa.GWS // nil without ALLOC_QUEUE_GWS
 
 	firstLevelTMA uint64 // in a Space
+	commandBytes  int    // its share of the machine's
 
 	doorbellID uint32
 	rung       uint64 // the doorbell's last value
@@ -303,6 +304,7 @@ func (q *queue) destroy() {
 	p := q.vm.p
 	p.queues.remove(q.Args.QueueID)
 	p.m.queues = slices.DeleteFunc(p.m.queues, func(o *queue) bool { return o == q })
+	p.m.commandBytes -= q.commandBytes
 	if q.sdmaSlot != nil {
 		delete(q.vm.gpu.sdmaSlots, *q.sdmaSlot)
 	}

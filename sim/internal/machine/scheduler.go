@@ -38,13 +38,9 @@ func (m *Machine) schedule() {
 	defer timer.Stop()
 	for lastWork := time.Now(); ; {
 		m.mu.Lock()
-		worked, copiedBefore := false, m.count.CopiedBytes
-		if !m.held {
-			for _, q := range m.queues {
-				worked = q.step() || worked
-			}
-		}
-		closed, parked, kernels := m.closed, m.held || len(m.queues) == 0, m.running > 0
+		copiedBefore := m.count.CopiedBytes
+		worked := m.stepQueues()
+		closed, parked, kernels := m.closed, m.held.Load() || len(m.queues) == 0, m.running > 0
 		copied := m.count.CopiedBytes - copiedBefore
 		m.mu.Unlock()
 
@@ -70,6 +66,19 @@ func (m *Machine) schedule() {
 			}
 		}
 	}
+}
+
+// stepQueues gives each queue a turn. A round that a hold cuts short goes on
+// where it was, so that the last queues are not starved.
+func (m *Machine) stepQueues() (worked bool) {
+	for ; m.turn < len(m.queues); m.turn++ {
+		if m.held.Load() {
+			return worked
+		}
+		worked = m.queues[m.turn].step() || worked
+	}
+	m.turn = 0
+	return worked
 }
 
 // step looks at a queue's doorbell, and lets its engine work.

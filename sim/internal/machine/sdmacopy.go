@@ -14,33 +14,42 @@ func (e *sdmaEngine) byteCount(count uint32, fill bool) (uint64, error) {
 	return uint64(count) + 1, nil
 }
 
+func (m *Machine) skipsCopies() bool { return m.cfg.Null || m.knobs.SkipCopies }
+
 // movesData counts n bytes, and reports whether they are really to be moved.
 func (e *sdmaEngine) movesData(n uint64) bool {
-	m := e.vm.p.m
 	e.countBytes(n)
-	if m.cfg.Null || m.knobs.SkipCopies {
+	if e.vm.p.m.skipsCopies() {
 		return false
 	}
 	e.moved += n
 	return true
 }
 
-func (e *sdmaEngine) linearCopy(p dwords) error {
+// linearCopy copies a range. A large one takes several turns.
+func (e *sdmaEngine) linearCopy(p dwords) (done bool, err error) {
 	n, err := e.byteCount(p.dword(1), false)
 	if err != nil {
-		return err
+		return false, err
 	}
-	if err := e.copy(p.qword(5), p.qword(3), n); err != nil || !isBroadcast(p) {
-		return err
+	part := span{e.copied, n}
+	if !e.vm.p.m.skipsCopies() {
+		part.end = min(n, part.start+bytesPerTurn)
 	}
-	return e.copy(p.qword(7), p.qword(3), n)
+	err = e.copy(p.qword(5), p.qword(3), n, part)
+	if err == nil && isBroadcast(p) {
+		err = e.copy(p.qword(7), p.qword(3), n, part)
+	}
+	e.copied = part.end % n
+	return part.end == n, err
 }
 
 // isBroadcast reports whether a linear copy has a second destination.
 func isBroadcast(p dwords) bool { return p.bits(0, 27, 1) != 0 }
 
-func (e *sdmaEngine) copy(dst, src, n uint64) error {
-	if !e.movesData(n) {
+// copy does part of a copy of n bytes.
+func (e *sdmaEngine) copy(dst, src, n uint64, offsets span) error {
+	if !e.movesData(offsets.size()) {
 		return nil
 	}
 	// tinygrad copies a buffer to its own address, which no order of accesses can spoil.
@@ -48,9 +57,11 @@ func (e *sdmaEngine) copy(dst, src, n uint64) error {
 	if spanOf(dst, n).overlaps(spanOf(src, n)) && !excused {
 		return hangf(badSDMA, "a copy of %d bytes from %#x to %#x overlaps itself", n, src, dst)
 	}
-	e.checkEngine(dst, src)
+	if offsets.start == 0 {
+		e.checkEngine(dst, src)
+	}
 	v := e.vm
-	return v.pieces(spanOf(src, n), isa.Read, func(b *buffer, part span, data []byte) error {
+	return v.pieces(spanOf(src+offsets.start, offsets.size()), isa.Read, func(b *buffer, part span, data []byte) error {
 		e.checkReleased(b, part, "reads")
 		if data == nil {
 			data = make([]byte, part.size())
@@ -77,16 +88,16 @@ func (e *sdmaEngine) rectangleCopy(p dwords) (done bool, err error) {
 		return p.qword(at) + (p.bits(at+2, 0, xyBits)+y*pitch+z*slice)<<element
 	}
 	width, height, depth := p.bits(11, 0, xyBits)+1, p.bits(11, 16, xyBits)+1, p.bits(12, 0, zBits)+1
-	for first := e.rows; e.rows < height*depth; e.rows++ {
-		if e.moved >= bytesPerTurn || e.rows-first >= rowsPerTurn {
+	for first := e.copied; e.copied < height*depth; e.copied++ {
+		if e.moved >= bytesPerTurn || e.copied-first >= rowsPerTurn {
 			return false, nil
 		}
-		y, z := e.rows%height, e.rows/height
-		if err := e.copy(row(6, y, z), row(1, y, z), width<<element); err != nil {
+		y, z := e.copied%height, e.copied/height
+		if err := e.copy(row(6, y, z), row(1, y, z), width<<element, span{0, width << element}); err != nil {
 			return false, err
 		}
 	}
-	e.rows = 0
+	e.copied = 0
 	return true, nil
 }
 

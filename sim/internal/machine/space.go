@@ -41,26 +41,43 @@ type Page struct {
 
 // A Space is the address space of a process of a real kernel, on the machine's
 // first GPU. Only the rules of [Hardware] apply to it, and no cache is tracked.
+//
+// The calls that change a space or its queues stop the engines of all, until
+// [Machine.Continue]. They must come one at a time.
 type Space struct {
 	v   *vm
 	bus Bus
+	tag uint64 // of its entries in the TLB; the machine's lock guards it
+}
+
+// spaces is what the spaces of a machine share.
+type spaces struct {
+	room room
 
 	// The machine's lock guards the rest.
-	tlb      map[uint64]*buffer // by first address
-	slices   int                // time slices of waves that are running now
-	settling int                // calls that wait for those to end
+	tlb     map[tlbKey]*buffer
+	lastTag uint64
+	slices  int // time slices of waves that are running now
+}
+
+// A tlbKey has a page's first address.
+type tlbKey struct{ tag, addr uint64 }
+
+func (s *spaces) newTag() uint64 {
+	s.lastTag++
+	return s.lastTag
 }
 
 // NewSpace adds an address space.
 func (m *Machine) NewSpace(bus Bus) (*Space, error) {
-	m.mu.Lock()
+	m.lockStill()
 	defer m.mu.Unlock()
 	if m.closed {
 		return nil, os.ErrClosed
 	}
 	p := m.addProcess(nil, false)
 	p.firstOpen()
-	s := &Space{v: p.vms[0], bus: bus, tlb: make(map[uint64]*buffer)}
+	s := &Space{v: p.vms[0], bus: bus, tag: m.spaces.newTag()}
 	s.v.driver = s
 	s.v.hasMemoryPolicy = true // the kernel does not say
 	if err := p.ensurePages(&s.v.doorbells, doorbellSliceSize); err != nil {
@@ -71,7 +88,12 @@ func (m *Machine) NewSpace(bus Bus) (*Space, error) {
 }
 
 // Close ends the space's queues and kernels.
-func (s *Space) Close() { s.v.p.Exit() }
+func (s *Space) Close() {
+	m := s.v.p.m
+	m.lockStill()
+	defer m.mu.Unlock()
+	s.v.p.exit()
+}
 
 // Ticks reads the fixed-rate counter of the machine's first GPU. It takes no lock.
 func (m *Machine) Ticks() uint64 { return m.ticks(m.gpus[0]) }
@@ -79,31 +101,17 @@ func (m *Machine) Ticks() uint64 { return m.ticks(m.gpus[0]) }
 // Flush empties the TLB. When it returns, no wave uses an older translation.
 func (s *Space) Flush() {
 	m := s.v.p.m
-	m.mu.Lock()
+	m.lockStill()
 	defer m.mu.Unlock()
-	clear(s.tlb)
+	s.tag = m.spaces.newTag()
 	s.v.generation.Add(1)
-	s.settle()
-}
-
-// settle waits for the time slices that have begun. It lets go of the lock.
-func (s *Space) settle() {
-	if s.slices == 0 {
-		return
-	}
-	m := s.v.p.m
-	s.settling++
-	for s.slices > 0 {
-		m.kernelDone.Wait()
-	}
-	s.settling--
-	m.kernelDone.Broadcast()
 }
 
 func (s *Space) lookUp(addr uint64) *buffer {
 	const maxTLBEntries = 1 << 16
+	shared := &s.v.p.m.spaces
 	for _, size := range [...]uint64{SmallPage, LargePage} {
-		if b := s.tlb[addr-addr%size]; b != nil && b.has(addr) {
+		if b := shared.tlb[tlbKey{s.tag, addr - addr%size}]; b != nil && b.has(addr) {
 			return b
 		}
 	}
@@ -115,10 +123,10 @@ func (s *Space) lookUp(addr uint64) *buffer {
 	if !b.has(addr) { // the very last page, whose end is no address
 		return nil
 	}
-	if len(s.tlb) >= maxTLBEntries {
-		clear(s.tlb)
+	if shared.tlb == nil || len(shared.tlb) >= maxTLBEntries {
+		shared.tlb = make(map[tlbKey]*buffer)
 	}
-	s.tlb[b.start] = b
+	shared.tlb[tlbKey{s.tag, b.start}] = b
 	return b
 }
 
@@ -148,7 +156,7 @@ func (s *Space) bufferOf(page Page) *buffer {
 func (s *Space) admit(q *queue) error { return q.reloadWritePointer() }
 
 func (s *Space) equip(k *kernelRun, d *isa.Dispatch) {
-	d.Gate = sliceGate{s, k.queue}
+	d.Gate = sliceGate{k.queue}
 	d.Interrupt = func(m0 uint32, trap isa.HaltError) { s.waveMessage(k, m0, trap.Cause != "") }
 	// The kernel's first-level handler finds the process's own here.
 	var handler [16]byte
@@ -186,30 +194,3 @@ func (s *Space) queueError(q *queue, code errorCode) bool {
 
 // hang leaves the client waiting, as hardware does.
 func (s *Space) hang() {}
-
-// A sliceGate is held for each time slice of a queue's waves. It keeps them
-// still while the queue is off the hardware.
-type sliceGate struct {
-	space *Space
-	queue *queue
-}
-
-func (g sliceGate) Lock() {
-	m := g.space.v.p.m
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for !g.queue.stopped && (!g.queue.active || g.space.settling > 0) {
-		m.kernelDone.Wait()
-	}
-	g.space.slices++
-}
-
-func (g sliceGate) Unlock() {
-	m := g.space.v.p.m
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	g.space.slices--
-	if g.space.slices == 0 && g.space.settling > 0 {
-		m.kernelDone.Broadcast()
-	}
-}

@@ -20,15 +20,12 @@ type QueueDescriptor struct {
 }
 
 // A Queue is a queue of a [Space].
-type Queue struct {
-	space *Space
-	q     *queue
-}
+type Queue struct{ q *queue }
 
 // NewQueue puts a new queue on the hardware.
 func (s *Space) NewQueue(d QueueDescriptor) *Queue {
 	v, m := s.v, s.v.p.m
-	m.mu.Lock()
+	m.lockStill()
 	defer m.mu.Unlock()
 	q := &queue{QueueInfo: QueueInfo{Serial: m.serial, Args: d.Args}, vm: v, rung: unrung, habits: m.dice.habits()}
 	q.doorbellID = d.Doorbell % doorbellSliceSize / 8
@@ -38,7 +35,7 @@ func (s *Space) NewQueue(d QueueDescriptor) *Queue {
 	q.update(d)
 	q.Args.QueueID = v.p.queues.add(q)
 	q.enlist()
-	return &Queue{s, q}
+	return &Queue{q}
 }
 
 // update takes what may change while a queue is off the hardware.
@@ -57,16 +54,15 @@ func (q *queue) update(d QueueDescriptor) {
 // nor its waves touch memory. Waves are not saved: they stand still.
 func (h *Queue) Preempt() {
 	m := h.q.vm.p.m
-	m.mu.Lock()
+	m.lockStill()
 	defer m.mu.Unlock()
 	h.q.active = false
-	h.space.settle()
 }
 
 // Resume puts the queue back, where it takes up what was written meanwhile.
 func (h *Queue) Resume(d QueueDescriptor) {
 	q, m := h.q, h.q.vm.p.m
-	m.mu.Lock()
+	m.lockStill()
 	defer m.mu.Unlock()
 	q.update(d)
 	if q.stopped || !q.active || !q.checkRingShape() {
@@ -76,8 +72,6 @@ func (h *Queue) Resume(d QueueDescriptor) {
 		q.fail(err)
 	}
 	q.engine.remap()
-	m.kernelDone.Broadcast()
-	m.wake()
 }
 
 // Ring writes the queue's doorbell.
@@ -89,7 +83,7 @@ func (h *Queue) Ring(value uint64) {
 // Destroy ends the queue and its waves.
 func (h *Queue) Destroy() {
 	m := h.q.vm.p.m
-	m.mu.Lock()
+	m.lockStill()
 	defer m.mu.Unlock()
 	h.q.destroy()
 }

@@ -14,8 +14,9 @@ type budget struct {
 // What work costs, roughly by its time.
 const (
 	costOfDword  = 1
+	costOfVisit  = 8 // to each queue or process, in a loop over all
 	costOfPacket = 16
-	costOfQueues = 512 // of anything that may wait for the engines
+	costOfQueues = 512 // of anything that calls the engines
 
 	// maxSteps is many times what the fullest run list or page table needs.
 	maxSteps = 1 << 24

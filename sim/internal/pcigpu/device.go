@@ -5,7 +5,8 @@
 // The kernel's own rings run to their end inside the write of their doorbell,
 // on the goroutine that serves the guest. So that goroutine owns most state, and
 // needs no lock. The engines run on others, and call back only into [memory],
-// [interruptRing] and [logger], which have locks of their own.
+// [interruptRing] and [logger], which have locks of their own. An access that
+// changes a queue or a TLB keeps them still until it returns.
 //
 // Nothing that the guest writes is trusted. Every address is looked up in its
 // RAM or in VRAM, and the work for one doorbell is bounded.
@@ -115,6 +116,7 @@ func (d *Device) Close() { d.engines.Close() }
 // Reset returns to the state at power-on, as when the guest reboots. Most of
 // VRAM and the place of the BARs are kept.
 func (d *Device) Reset() {
+	defer d.engines.Continue()
 	d.resetFunction()
 	vram := d.memory.vram.Bytes()
 	copy(vram, d.chip.VBIOS())
@@ -148,6 +150,7 @@ func (d *Device) RegionSize(region int) uint64 {
 
 // ReadRegion serves a read that lies within a region.
 func (d *Device) ReadRegion(region int, offset uint64, p []byte) {
+	defer d.engines.Continue()
 	clear(p)
 	switch region {
 	case vramRegion:
@@ -168,6 +171,7 @@ func (d *Device) ReadRegion(region int, offset uint64, p []byte) {
 
 // WriteRegion serves a write that lies within a region.
 func (d *Device) WriteRegion(region int, offset uint64, p []byte) {
+	defer d.engines.Continue()
 	switch region {
 	case vramRegion:
 		copy(d.memory.vram.Bytes()[offset:], p)

@@ -46,7 +46,6 @@ func newVandal(t *testing.T, seed uint64) *vandal {
 			v.registers = append(v.registers, first+i%8)
 		}
 	}
-	k.run(v.queues...)
 	return v
 }
 
@@ -120,14 +119,6 @@ func (v *vandal) userPacket(q *queue) []uint32 {
 	return v.spoil(pick(v, barrier(v.signal.va), jump, dispatch(pick(v, v.code...), v.data.va, v.signal.va)))
 }
 
-func (v *vandal) spoilPageTable() {
-	tables := slices.SortedFunc(maps.Values(v.process.tables), func(a, b block) int { return int(a.offset) - int(b.offset) })
-	table := pick(v, tables...)
-	index := pick(v, 0, 0x7e00_0000_0000>>39, v.IntN(32))
-	v.spoilMemory(table, 2*index, 2)
-	v.flush(v.process)
-}
-
 func (v *vandal) accessAnywhere() {
 	region := pick(v, 0, doorbellBAR, registerBAR, configSpace)
 	data := le.AppendUint64(nil, v.word())[:pick(v, 1, 2, 3, 4, 8)]
@@ -156,7 +147,8 @@ func (v *vandal) act() {
 	case 8:
 		v.scheduler.submit(v.spoil(v.schedulePackets(v.queues)))
 	case 9:
-		v.spoilPageTable()
+		v.spoilEntry(v.process, pick(v, v.data, v.signal, q.ring, q.pointers).va)
+		v.flush(v.process)
 	case 10: // a queue that is made anew from a spoilt descriptor
 		v.spoilMemory(q.mqd, pick(v, 0, 136, 171), 11)
 		q.mqd.put(pick(v, 100, 500), words(0))
@@ -164,27 +156,42 @@ func (v *vandal) act() {
 	case 11:
 		v.spoilMemory(pick(v, q.pointers, pick(v, v.code...), v.signal).block, 16*v.IntN(5), 16)
 	default:
-		if packet := v.userPacket(q); q.engine == 0 || q.pointers.u64(writeIndex).Load()%page < page-64 {
-			q.send(packet)
-		}
+		q.send(v.userPacket(q))
 	}
 }
 
 // Whatever a guest writes, the device neither panics, nor hangs, nor writes
-// outside the guest's memory.
+// outside the guest's memory. First its processes go wrong, and then its kernel.
 func FuzzGuest(f *testing.F) {
-	for seed := range uint64(48) {
+	const mishaps = 24
+	for seed := range uint64(24) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, seed uint64) {
 		v := newVandal(t, seed)
+		for i := range uint32(mishaps) {
+			q := v.haveMishap(1 + i)
+			if v.IntN(4) > 0 { // the others stay behind, off the hardware
+				q.mqd.put(100, words(0))
+				q.mqd.put(500, words(0))
+			}
+		}
+		v.run(v.queues...)
 		for range 200 {
 			v.act()
 		}
 		v.device.Reset()
-		clear(v.ram.Bytes()[:v.ram.next+64*page])
+		v.ram.Zero(0, ramSize)
+		v.vram.Zero(0, vramSize)
 		k := boot(v.guest)
 		k.sdma.submit(5, k.status.gart(), 1)
 		equal(t, "a fence after a reset", k.status.u32(0).Load(), 1)
+
+		p := k.newProcess(pasid)
+		q, out, done := p.aqlQueue(), p.alloc(1), p.signal()
+		k.run(q)
+		q.send(dispatch(p.load(storeSeven), out.va, done.va))
+		k.awaitSignal(done)
+		equal(t, "a kernel's result after a reset", out.u32(0).Load(), 7)
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/gokfd/gokfd/sim/internal/machine"
 	"github.com/gokfd/gokfd/sim/internal/pcigpu"
 	"github.com/gokfd/gokfd/sim/internal/pcigpu/chip"
+	"github.com/gokfd/gokfd/sim/internal/profile"
 	"github.com/gokfd/gokfd/sim/internal/vfiouser"
 )
 
@@ -117,12 +118,13 @@ func highFirst(addr uint64) []uint32 { return []uint32{uint32(addr >> 32), uint3
 
 // A guest is a machine with one device.
 type guest struct {
-	t         testing.TB
-	chip      *chip.Chip
-	device    *pcigpu.Device
-	ram, vram *fenced
-	done      chan struct{}
-	signals   atomic.Int64
+	t          testing.TB
+	chip       *chip.Chip
+	device     *pcigpu.Device
+	ram, vram  *fenced
+	done       chan struct{}
+	signals    atomic.Int64
+	properties map[string]uint64 // of its topology
 
 	mu         sync.Mutex // guards the two below
 	violations []machine.Violation
@@ -133,7 +135,11 @@ type guest struct {
 // test, each violation must have been expected.
 func plugIn(t testing.TB, c *chip.Chip, trace int) *guest {
 	g := &guest{t: t, chip: c, ram: newFenced(t, ramSize), vram: newFenced(t, vramSize), done: make(chan struct{})}
-	var err error
+	m, err := profile.Build(profile.Options{}, c.Target)
+	if err != nil {
+		t.Fatal(err)
+	}
+	g.properties = m.GPUs[0].Properties
 	g.device, err = pcigpu.New(pcigpu.Config{
 		Chip: c, Guest: g, VRAM: g.vram, Visible: vramSize / 2, Trace: trace, Done: g.done,
 		OnViolation: func(v machine.Violation) { g.locked(func() { g.violations = append(g.violations, v) }) },
@@ -150,6 +156,8 @@ func plugIn(t testing.TB, c *chip.Chip, trace int) *guest {
 	})
 	return g
 }
+
+func (g *guest) property(name string) uint32 { return uint32(g.properties[name]) }
 
 func (g *guest) locked(f func()) {
 	g.mu.Lock()

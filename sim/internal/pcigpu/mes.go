@@ -138,6 +138,7 @@ func (s *stream) mesResume(p dwords) error  { return s.suspendGangs(p, false) }
 
 func (s *stream) suspendGangs(p dwords, suspended bool) error {
 	all, gang := p.bit(1, 0), p.qword(2)
+	s.visits += uint64(len(s.queues))
 	for _, q := range s.queues {
 		if q.mapped && (all || q.gang == gang) {
 			q.setSuspended(suspended)

@@ -80,6 +80,7 @@ func (d *Device) flushVMIDs(set uint16) {
 }
 
 func (d *Device) flushIf(chosen func(vmid uint32) bool) {
+	d.visits += uint64(len(d.processes))
 	for _, p := range d.processes {
 		if p.mapped > 0 && chosen(p.vmid.Load()) {
 			p.space.Flush()

@@ -1,9 +1,5 @@
 package pcigpu_test
 
-import (
-	"github.com/gokfd/gokfd/sim/internal/profile"
-)
-
 // A process has a page table in VRAM.
 type process struct {
 	k        *kernel
@@ -118,14 +114,14 @@ func (p *process) load(code kernelCode) mapping {
 // The offsets of the pointers in an amd_queue_t.
 const writeIndex, readIndex = 56, 128
 
-// A queue is a user's queue, of AQL or SDMA.
+// A queue is a user's queue, of AQL, PM4 or SDMA.
 type queue struct {
-	process        *process
-	engine         int // 0 for compute, 2 for SDMA
-	doorbell       uint32
-	mqd            block
-	ring, pointers mapping
-	trapsOff       bool
+	process         *process
+	engine          int // 0 for compute, 2 for SDMA
+	doorbell        uint32
+	mqd             block
+	ring, pointers  mapping
+	isPM4, trapsOff bool
 }
 
 func (p *process) newQueue(engine int) *queue {
@@ -142,11 +138,7 @@ func (p *process) sdmaQueue() *queue {
 }
 
 func (p *process) aqlQueue() *queue {
-	m, err := profile.Build(profile.Options{}, p.k.chip.Target)
-	if err != nil {
-		p.k.t.Fatal(err)
-	}
-	property := func(name string) uint32 { return uint32(m.GPUs[0].Properties[name]) }
+	property := p.k.property
 	q := p.newQueue(0)
 	for slot := range page / 64 {
 		q.ring.put(16*slot, words(1))
@@ -166,6 +158,13 @@ func (p *process) aqlQueue() *queue {
 	return q
 }
 
+func (p *process) pm4Queue() *queue {
+	q := p.aqlQueue()
+	q.isPM4 = true
+	q.mqd.put(181, words(0))
+	return q
+}
+
 func (q *queue) addQueueFields() map[int]any {
 	const forKFD, trapsOn = 1 << 9, 1 << 10
 	p, flags := q.process, forKFD|trapsOn
@@ -178,13 +177,19 @@ func (q *queue) addQueueFields() map[int]any {
 	}
 }
 
-// send adds SDMA packets, or one AQL packet, and rings the doorbell.
+// send adds SDMA or PM4 packets, or one AQL packet, and rings the doorbell.
 func (q *queue) send(packet ...any) {
 	w, pointer := words(packet...), q.pointers.u64(writeIndex)
 	at := pointer.Load()
-	if q.engine != 0 {
-		q.ring.put(int(at%page/4), w)
-		q.process.k.doorbell(q.doorbell, pointer.Add(4*uint64(len(w))))
+	if q.engine != 0 || q.isPM4 {
+		unit := uint64(4) // of the pointers, for each dword
+		if q.isPM4 {
+			unit = 1
+		}
+		for i := range w {
+			q.ring.put(int((at/unit+uint64(i))%ringDwords), w[i:i+1])
+		}
+		q.process.k.doorbell(q.doorbell, pointer.Add(unit*uint64(len(w))))
 		return
 	}
 	slot := int(at % (page / 64) * 16)

@@ -18,6 +18,7 @@ type scheduler struct {
 	processes map[uint32]*process   // by PASID; each has a queue
 	queues    map[uint32]*userQueue // by doorbell
 	lastMark  uint32
+	visits    uint64 // to queues and processes, for which no budget has paid yet
 }
 
 // processInfo is what the kernel says of a queue's process.
@@ -154,6 +155,7 @@ func (d *Device) unmapDoorbell(doorbell uint32) {
 func anyQueue(*userQueue) bool { return true }
 
 func (d *Device) unmapQueuesIf(chosen func(*userQueue) bool) {
+	d.visits += uint64(len(d.queues))
 	for _, q := range d.queues {
 		if chosen(q) {
 			d.unmapQueue(q)
@@ -189,6 +191,7 @@ func (d *Device) destroyQueue(q *userQueue) {
 // haltScheduler comes before a suspend, and in a reset, where the kernel cannot
 // remove the queues. The MES is deaf until its ring is mapped anew.
 func (d *Device) haltScheduler() {
+	d.visits += uint64(len(d.rings))
 	for _, r := range d.rings {
 		r.halted = r.language == mes
 	}

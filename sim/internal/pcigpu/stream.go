@@ -49,6 +49,7 @@ type stream struct {
 }
 
 func (d *Device) newStream(r *ring, packets dwords) *stream {
+	d.visits = 0
 	return &stream{Device: d, ring: r, view: r.view, rest: packets, budget: d.newBudget()}
 }
 
@@ -75,14 +76,20 @@ func (s *stream) run() error {
 		if err == nil {
 			err = s.runPacket(r, packet)
 		}
-		if s.budget.err != nil {
-			return s.budget.err
+		if overdrawn := s.payForVisits(); overdrawn != nil {
+			return overdrawn
 		}
 		if err != nil {
 			s.log.failed("the kernel's "+l.name+" packet "+r.name, err)
 		}
 	}
 	return nil
+}
+
+func (s *stream) payForVisits() error {
+	visits := s.visits
+	s.visits = 0
+	return s.budget.spend(costOfVisit * visits)
 }
 
 func (s *stream) runPacket(r rule, packet dwords) error {
