@@ -76,6 +76,8 @@ func (p *Process) Acquire(node *topology.GPU) (*GPU, error) {
 
 // acquireOtherVMs does what ROCr does on every kernel. Linux 6.1 crashes when it
 // restores an evicted process that has not acquired each of its GPUs, hidden ones too.
+// Without a GPU's render node nothing can prevent that, and ROCr too goes on without
+// one that is missing.
 func (p *Process) acquireOtherVMs() error {
 	if p.k.minor >= runtimeEnableMinor || p.caps.OnlyMajor != 0 {
 		return nil
