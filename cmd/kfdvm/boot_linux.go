@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime"
 
 	"golang.org/x/sys/unix"
@@ -24,7 +23,7 @@ func actAsInit() {
 }
 
 // boot runs a command in a guest, and returns its status as a shell would.
-func boot(o *options, args []string) (status int, err error) {
+func boot(o *options, args []string, out outlets) (status int, err error) {
 	if runtime.GOARCH != "amd64" {
 		return 0, errors.New("booting a guest needs Linux on amd64; -listen serves a guest of your own")
 	}
@@ -35,28 +34,21 @@ func boot(o *options, args []string) (status int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	cmd := vm.Command{Args: args, Env: os.Environ(), Dir: dir, Stdin: input(), Stdout: os.Stdout, Stderr: os.Stderr}
-	if sameFile(os.Stdout, os.Stderr) {
-		cmd.Stderr = cmd.Stdout
-	}
-	signals := catchSignals()
-	if len(o.gpus.Profiles) == 0 {
-		return o.guest.Run(cmd, signals)
-	}
-
-	sockets, err := os.MkdirTemp("", "kfdvm")
-	if err != nil {
-		return 0, err
-	}
-	defer os.RemoveAll(sockets)
-	server, err := o.gpus.Listen(filepath.Join(sockets, "gpu"))
-	if err != nil {
-		return 0, err
-	}
-	defer server.Close()
-	o.guest.Devices = vm.Devices{
-		Count: len(o.gpus.Profiles), QEMUArgs: server.QEMUArgs(), Firmware: server.Firmware(), ModuleParams: server.ModuleParams(),
-		Attached: func() { os.RemoveAll(sockets) }, // from then on, even SIGKILL leaves nothing
+	cmd := vm.Command{Args: args, Env: os.Environ(), Dir: dir, Stdin: input(), Stdout: out.stdout, Stderr: out.stderr}
+	signals := catchSignals(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2)
+	endings := catchSignals(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
+	go func() {
+		for range endings {
+			out.hurry()
+		}
+	}()
+	if len(o.gpus.Profiles) > 0 {
+		devices, stop, err := serveNameless(o.gpus)
+		if err != nil {
+			return 0, err
+		}
+		defer stop()
+		o.guest.Devices = devices
 	}
 	return o.guest.Run(cmd, signals)
 }
@@ -97,18 +89,9 @@ func input() io.Reader {
 	return os.Stdin
 }
 
-func sameFile(a, b *os.File) bool {
-	first, err := a.Stat()
-	if err != nil {
-		return false
-	}
-	second, err := b.Stat()
-	return err == nil && os.SameFile(first, second)
-}
-
-func catchSignals() <-chan os.Signal {
+func catchSignals(list ...os.Signal) <-chan os.Signal {
 	signals := make(chan os.Signal, 16)
-	for _, sig := range []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2} {
+	for _, sig := range list {
 		if !signal.Ignored(sig) { // as under nohup
 			signal.Notify(signals, sig)
 		}

@@ -6,6 +6,6 @@ import "errors"
 
 func actAsInit() {}
 
-func boot(*options, []string) (status int, err error) {
+func boot(*options, []string, outlets) (status int, err error) {
 	return 0, errors.New("booting a guest needs Linux on amd64")
 }

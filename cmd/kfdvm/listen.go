@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,9 +16,10 @@ import (
 
 // listen serves the GPUs until a signal comes. Its standard output is one line
 // of QEMU's arguments, as a shell would take them.
-func listen(c *cli.Command, o *options) (err error) {
+func listen(c *cli.Command, o *options, out outlets) (err error) {
 	ctx, stop := c.Interruptible()
 	defer stop()
+	context.AfterFunc(ctx, out.hurry)
 	socket, err := filepath.Abs(o.socket)
 	if err != nil {
 		return err

@@ -54,11 +54,29 @@ func main() {
 	actAsInit()
 	// A message that nobody reads must neither end the command nor change the status.
 	cli.SurviveClosedPipes()
-	os.Exit(run(os.Args[1:]))
+	out := outlets{newOutlet(os.Stdout), newOutlet(os.Stderr)}
+	if sameFile(os.Stdout, os.Stderr) {
+		out.stderr = out.stdout
+	}
+	status := run(os.Args[1:], out)
+	whole := out.drain()
+	if !whole && status == cli.OK {
+		status = cli.Failure
+	}
+	os.Exit(status)
 }
 
-func run(args []string) (status int) {
-	c := cli.New("kfdvm", synopsis, examples, os.Stdout, os.Stderr)
+func sameFile(a, b *os.File) bool {
+	first, err := a.Stat()
+	if err != nil {
+		return false
+	}
+	second, err := b.Stat()
+	return err == nil && os.SameFile(first, second)
+}
+
+func run(args []string, out outlets) (status int) {
+	c := cli.New("kfdvm", synopsis, examples, out.stdout, out.stderr)
 	defer c.Finish(&status)
 	o := defineFlags(c.FlagSet)
 	if status, done := c.ParseArgs(args); done {
@@ -75,9 +93,9 @@ func run(args []string) (status int) {
 	}
 	var err error
 	if o.socket != "" {
-		err = listen(c, o)
+		err = listen(c, o, out)
 	} else {
-		status, err = boot(o, c.Args())
+		status, err = boot(o, c.Args(), out)
 	}
 	violations := report.summarize()
 	switch {

@@ -15,13 +15,21 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gokfd/gokfd/cmd/kfdvm/internal/vm"
+	"github.com/gokfd/gokfd/cmd/kfdvm/internal/wire"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
 )
 
-// beKFDVM makes the test program run main.
-const beKFDVM = "KFDVM_TEST_MAIN"
+// These make the test program run main, or floodUntilSignal.
+const (
+	beKFDVM         = "KFDVM_TEST_MAIN"
+	beFloodingGuest = "KFDVM_TEST_FLOOD"
+)
 
 func TestMain(m *testing.M) {
+	if os.Getenv(beFloodingGuest) != "" {
+		floodUntilSignal()
+	}
 	if os.Getenv(beKFDVM) != "" {
 		main()
 	}
@@ -120,7 +128,7 @@ func await(t *testing.T, what string, happened func() bool) {
 
 func awaitEnd(t *testing.T, pid int) {
 	t.Helper()
-	await(t, "QEMU to end", func() bool {
+	await(t, fmt.Sprint("the end of process ", pid), func() bool {
 		state, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 		return err != nil || strings.Contains(string(state), ") Z ")
 	})
@@ -184,8 +192,8 @@ func TestQEMUKeepsTheGuestIn(t *testing.T) {
 func TestSignalDuringTheBootEndsQEMU(t *testing.T) {
 	for sig, status := range map[syscall.Signal]int{syscall.SIGTERM: 128 + 15, syscall.SIGKILL: -1} {
 		s := newStandIn(t, hasVFIOUser, "exec sleep 600")
-		cmd := s.command(t)
-		cmd.Env = append(cmd.Env, "TMPDIR="+s.dir)
+		cmd, temporary := s.command(t, "-gpu", "gfx1100,gfx1100", "-sleep"), t.TempDir()
+		cmd.Env = append(cmd.Env, "TMPDIR="+temporary)
 		simtest.Must(t, cmd.Start())
 		pid := s.pid(t)
 		simtest.Must(t, cmd.Process.Signal(sig))
@@ -193,7 +201,58 @@ func TestSignalDuringTheBootEndsQEMU(t *testing.T) {
 			t.Errorf("after %v: %v, want status %d", sig, err, status)
 		}
 		awaitEnd(t, pid)
+		left, err := os.ReadDir(temporary)
+		if err != nil || len(left) > 0 {
+			t.Errorf("%v left %v behind (%v)", sig, left, err)
+		}
 	}
+}
+
+func TestQEMUGetsTheDevicesFilesAsDescriptors(t *testing.T) {
+	const describe = `for path in $(echo "$@" | grep -o '\(path":"\|file=\)[^" ]*' | grep -o '/.*'); do
+		if [ -S $path ]; then echo socket $(readlink $path); else head -c 4 $path; echo; fi
+	done`
+	cmd := newStandIn(t, hasVFIOUser, describe).command(t, "-gpu", "gfx1100,gfx1100", "-sleep")
+	wantEnd(t, cmd, 1, "/gpu (deleted)\n  socket ", "/gpu.1 (deleted)\n  SSDT")
+}
+
+func TestQEMUCannotReadTheKernelsFiles(t *testing.T) {
+	if !vm.CanConfine() {
+		t.Skip("this kernel lacks Landlock")
+	}
+	dir := t.TempDir()
+	script := fmt.Sprintf(`cat /proc/%d/comm || echo refused; cd %q; mkdir a b; echo moved >a/file; ln a/file b/file; cat b/file`, os.Getpid(), dir)
+	wantEnd(t, newStandIn(t, hasVFIOUser, script).command(t), 1, "refused\n  moved")
+}
+
+// floodUntilSignal plays a guest whose command writes more than a pipe holds, and dies of a signal.
+func floodUntilSignal() {
+	const portFD = 4
+	host := wire.NewConn(os.NewFile(portFD, "port"))
+	err := host.Send(wire.Started)
+	for range 16 {
+		err = errors.Join(err, host.Send(wire.Stdout, make([]byte, wire.MaxData)...))
+	}
+	m, receiveErr := host.Receive()
+	if errors.Join(err, receiveErr) != nil || host.Send(wire.Exit, 128+m.Data[0]) != nil {
+		os.Exit(1)
+	}
+	time.Sleep(time.Hour)
+}
+
+func TestSignalEndsARunWhoseOutputIsStalled(t *testing.T) {
+	t.Parallel()
+	s := newStandIn(t, hasVFIOUser, fmt.Sprintf("%s=1 exec %q", beFloodingGuest, os.Args[0]))
+	cmd := s.command(t, "-gpu", "none")
+	stalled, output, err := os.Pipe()
+	simtest.Must(t, err)
+	defer stalled.Close()
+	cmd.Stdout, cmd.Stderr = output, output
+	simtest.Must(t, errors.Join(cmd.Start(), output.Close()))
+	_, err = stalled.Read(make([]byte, 1))
+	simtest.Must(t, errors.Join(err, cmd.Process.Signal(syscall.SIGTERM)))
+	awaitEnd(t, cmd.Process.Pid)
+	simtest.WantError(t, cmd.Wait(), nil, "exit status 143")
 }
 
 // startListening returns the line of arguments for QEMU.

@@ -15,7 +15,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/gokfd/gokfd/cmd/kfdvm/internal/vm"
 	"github.com/gokfd/gokfd/internal/testutil/oracle/qemu"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/testutil/suite"
@@ -34,6 +36,8 @@ func TestOracleGuests(t *testing.T) {
 		{"hang", guestHangs, false},
 		{"no such command", commandIsMissing, false},
 		{"closed pipe", outputIsClosed, false},
+		{"stalled pipe", outputIsStalled, false},
+		{"host's proc", looksUnderItsProc, false},
 		{"go test", runsGoTest, false},
 		{"exact modules", loadsExactModules, false},
 		{"listen", servesAnotherQEMU, false},
@@ -138,6 +142,25 @@ func outputIsClosed(t *testing.T, programs qemu.Programs) {
 	_, err = bufio.NewReader(stdout).ReadString('\n')
 	simtest.Must(t, errors.Join(err, stdout.Close()))
 	simtest.WantError(t, cmd.Wait(), nil, fmt.Sprint("exit status ", 128+int(syscall.SIGPIPE)))
+}
+
+func outputIsStalled(t *testing.T, programs qemu.Programs) {
+	cmd := withoutGPU(t, programs, "yes")
+	stdout, err := cmd.StdoutPipe()
+	simtest.Must(t, err)
+	simtest.Must(t, cmd.Start())
+	_, err = io.CopyN(io.Discard, stdout, 1<<20)
+	time.Sleep(3 * time.Second) // for all that lies between to fill up
+	simtest.Must(t, errors.Join(err, cmd.Process.Signal(syscall.SIGTERM)))
+	simtest.WantError(t, cmd.Wait(), nil, fmt.Sprint("exit status ", 128+int(syscall.SIGTERM)))
+}
+
+func looksUnderItsProc(t *testing.T, programs qemu.Programs) {
+	if !vm.CanConfine() {
+		t.Skip("this kernel lacks Landlock")
+	}
+	const script = `cat /proc/1/fd/*/proc/$0/comm` // the guest's first process holds the share open
+	wantEnd(t, withoutGPU(t, programs, "sh", "-c", script, fmt.Sprint(os.Getpid())), 1, "Permission denied")
 }
 
 func runsGoTest(t *testing.T, programs qemu.Programs) {

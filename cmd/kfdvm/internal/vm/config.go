@@ -4,6 +4,7 @@ package vm
 import (
 	"fmt"
 	"io"
+	"os"
 	"time"
 )
 
@@ -34,7 +35,8 @@ type Devices struct {
 	QEMUArgs     []string
 	Firmware     map[string][]byte // by path under /lib/firmware
 	ModuleParams []string          // amdgpu's
-	Attached     func()            // if not nil, is called once QEMU has opened all that QEMUArgs name
+	// Files are those that QEMUArgs name, which QEMU gets as descriptors instead.
+	Files []*os.File
 }
 
 // A Command is what a guest runs.

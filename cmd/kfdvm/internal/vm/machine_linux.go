@@ -42,11 +42,11 @@ func (c *Config) startMachine(initramfs *os.File) (*machine, error) {
 	}
 	m.console.copy = c.Log
 	m.cmd.Stdout, m.cmd.Stderr = m.console, m.complaints
-	m.cmd.ExtraFiles = []*os.File{initramfs, guestPort, qemuMonitor}
+	m.cmd.ExtraFiles = append([]*os.File{initramfs, guestPort, qemuMonitor}, c.Devices.Files...)
 	// With a group of its own, QEMU does not get the terminal's signals.
 	m.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
 	started := make(chan error)
-	go m.run(started)
+	go m.run(c.ownFiles(m.cmd.Path), started)
 	if err := <-started; err != nil {
 		port.Close()
 		monitor.Close()
@@ -55,16 +55,31 @@ func (c *Config) startMachine(initramfs *os.File) (*machine, error) {
 	return m, nil
 }
 
-func (m *machine) run(started chan<- error) {
-	// Linux sends Pdeathsig when the parent's thread ends, so that must last.
+func (m *machine) run(needed []string, started chan<- error) {
+	// Linux sends Pdeathsig when the parent's thread ends, so that must last. Once
+	// confined it is of no other use, and so stays locked.
 	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	err := m.cmd.Start()
+	var err error
+	if CanConfine() {
+		err = confineThread(needed)
+	}
+	if err == nil {
+		err = m.cmd.Start()
+	}
 	started <- err
 	if err == nil {
 		_ = m.cmd.Wait() // the result is in ProcessState
 		close(m.ended)
 	}
+}
+
+// ownFiles returns what QEMU must be able to read, even under /dev/shm.
+func (c *Config) ownFiles(qemu string) []string {
+	paths := []string{qemu, c.Kernel}
+	for _, file := range c.Devices.Files {
+		paths = append(paths, pathOfFD(int(file.Fd())))
+	}
+	return paths
 }
 
 // socketPair returns our end, on which Close interrupts a read, and QEMU's.

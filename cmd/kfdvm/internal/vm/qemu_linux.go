@@ -21,6 +21,7 @@ const (
 	initramfsFD = 3 + iota
 	portFD
 	monitorFD
+	firstDeviceFD
 )
 
 var kernelParameters = []string{
@@ -77,7 +78,7 @@ func (c *Config) qemuArgs() []string {
 	args := append(MachineArgs(c.MemoryMiB, cpu),
 		"-accel", accelerator, "-smp", strconv.Itoa(cpus),
 		"-nodefaults", "-no-user-config", "-nic", "none", "-display", "none", "-no-reboot",
-		"-kernel", c.Kernel, "-initrd", fmt.Sprint("/proc/self/fd/", initramfsFD), "-append", c.commandLine(),
+		"-kernel", c.Kernel, "-initrd", pathOfFD(initramfsFD), "-append", c.commandLine(),
 		"-serial", "stdio",
 		"-chardev", fmt.Sprint("socket,id=monitor,fd=", monitorFD), "-monitor", "chardev:monitor",
 		"-chardev", fmt.Sprint("socket,id=port,fd=", portFD),
@@ -89,7 +90,24 @@ func (c *Config) qemuArgs() []string {
 	for i, dir := range c.Writable {
 		args = append(args, share(2+i, wire.WritableTag(i), dir, "")...)
 	}
-	return append(args, c.Devices.QEMUArgs...)
+	return append(args, c.Devices.args()...)
+}
+
+func pathOfFD(fd int) string { return fmt.Sprint("/proc/self/fd/", fd) }
+
+// args returns QEMUArgs with the descriptors of the files in the place of their names.
+func (d Devices) args() []string {
+	var pairs [][]string
+	for i, file := range d.Files {
+		pairs = append(pairs, []string{file.Name(), pathOfFD(firstDeviceFD + i)})
+	}
+	slices.SortFunc(pairs, func(a, b []string) int { return len(b[0]) - len(a[0]) }) // one name may start another
+	replacer := strings.NewReplacer(slices.Concat(pairs...)...)
+	args := make([]string, len(d.QEMUArgs))
+	for i, arg := range d.QEMUArgs {
+		args[i] = replacer.Replace(arg)
+	}
+	return args
 }
 
 // virtio places a device among the functions of one card. 9p cannot recover from

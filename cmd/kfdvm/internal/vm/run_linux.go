@@ -63,7 +63,6 @@ type session struct {
 
 	// Only serve uses these.
 	doing     string
-	attached  bool
 	running   bool
 	outputs   map[wire.Kind]io.Writer // those that can still be written
 	outputErr error
@@ -119,10 +118,6 @@ func (s *session) receive(messages chan<- wire.Message, done <-chan struct{}) {
 }
 
 func (s *session) handle(m wire.Message) {
-	if !s.attached && s.config.Devices.Attached != nil {
-		s.config.Devices.Attached()
-	}
-	s.attached = true
 	switch m.Kind {
 	case wire.Step:
 		s.doing = string(m.Data)
