@@ -111,6 +111,9 @@ func (p process) kfdinfo(args []string) (status int) {
 	}
 	r := report.New(src, env)
 	r.Origin = from.origin()
+	if *watch.on || *format == "prometheus" {
+		r.DoWithoutDevices()
+	}
 	if *watch.on {
 		return watch.run(c, r, out, p.screen)
 	}
@@ -183,6 +186,10 @@ func parse(c *cli.Command, args []string) (status int, done bool) {
 		}
 		return c.Misuse("unexpected argument %q; %s", c.Arg(0), hint), true
 	}
+	return refuseEmptyFlags(c)
+}
+
+func refuseEmptyFlags(c *cli.Command) (status int, done bool) {
 	c.Visit(func(f *flag.Flag) {
 		if !done && f.Value.String() == "" {
 			status, done = c.Misuse("-%s is empty", f.Name), true

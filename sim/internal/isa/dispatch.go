@@ -1,5 +1,5 @@
-// Package isa interprets the machine code of AMD's compute GPUs: CDNA
-// (gfx90a, gfx942, gfx950), RDNA2, RDNA3 and RDNA4.
+// Package isa interprets the machine code of AMD's compute GPUs: Vega, CDNA
+// (gfx908 to gfx950), and RDNA1 to RDNA4.
 //
 // [Run] executes one kernel dispatch. It is given what the command processor
 // would hand to the shader engines, and never sees an ELF file or metadata.
@@ -64,6 +64,9 @@ type Dispatch struct {
 	// MaxResident bounds the workgroups that are in flight at once. With 0
 	// the bound is 64.
 	MaxResident int
+	// MaxFootprint, if set, bounds them further, so that [Dispatch.Footprint] is
+	// no more. The workers then keep less compiled code too.
+	MaxFootprint int
 	// Workers is how many goroutines run workgroups; 0 means GOMAXPROCS.
 	Workers int
 	// LastPC, if set, receives the address at which each time slice ends, if its
