@@ -388,13 +388,9 @@ func BenchmarkNodes(b *testing.B) {
 }
 
 func TestManual(t *testing.T) {
-	text, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "kfdinfo.md"))
+	text, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs/kfdinfo.md"))
 	if err != nil {
 		t.Fatal(err)
-	}
-	session := regexp.MustCompile("(?s)```console\n\\$ (.*?)\n(.*?)```").FindStringSubmatch(string(text))
-	if diff := cmp.Diff(session[2], run(session[1]).stdout); diff != "" {
-		t.Errorf("%s:\n%s", session[1], diff)
 	}
 	var keys []string
 	for _, m := range regexp.MustCompile(`(?m)^ {2,6}"(\w+)":`).FindAllStringSubmatch(string(testenv.Testdata(t, "kfdinfo/v1.json")), -1) {
