@@ -6,8 +6,10 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/gokfd/gokfd/gputest"
 	"github.com/gokfd/gokfd/hsa"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
+	"github.com/gokfd/gokfd/internal/vecadd"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/sim"
 )
@@ -45,6 +47,40 @@ func TestOverrideIntroducesANewChip(t *testing.T) {
 	r.ok(x.Fill(r.s, 7)) // with the runtime's own kernels
 	r.step(r.s, x, 2, 1)
 	r.holds(r.s, x, []uint32{15, 15, 15})
+}
+
+func TestOverrideTakesItsTargetsModes(t *testing.T) {
+	for _, c := range []struct{ profile, override, want string }{
+		{"gfx90c", "", "gfx90c:xnack+"},
+		{"gfx90c,gfx1100", "", "gfx90c:xnack-"},
+		{"gfx90c", "9.0.0", "gfx900:xnack+"},
+		{"gfx900", "9.0.6", "gfx906:sramecc-:xnack-"},
+		{"gfx1012", "10.1.0", "gfx1010:xnack-"},
+	} {
+		t.Setenv("HSA_OVERRIDE_GFX_VERSION", c.override)
+		r := newModuleRig(t, gputest.Simulate(t, c.profile))
+		if got := r.dev.Target().String(); got != c.want {
+			t.Errorf("%+v: the target is %s", c, got)
+		}
+		r.loadAndAdd(vecadd.Bundle)
+	}
+}
+
+// No compiler of ours knows gfx1170, so its code here is earlier code under another number.
+func TestGfx1170RunsItsOwnCode(t *testing.T) {
+	const machOffset = 48
+	r := newModuleRig(t, gputest.Simulate(t, "gfx1170"))
+	_, err := r.dev.Load(vecadd.Bundle)
+	simtest.WantError(t, err, nil, "gfx1170")
+	for like, mach := range map[string]byte{"gfx1100": 0x5d, "gfx11-generic": 0x62} { // its own, and gfx11-7-generic
+		code := vecadd.Code(like)
+		code[machOffset] = mach
+		r.loadAndAdd(code)
+	}
+	x, got := rigBuffer[uint32](r, 1, 2), make([]uint32, 2)
+	r.ok(x.Fill(r.stream, 7)) // with the runtime's own kernels
+	r.ok(x.Download(r.ctx, r.stream, got))
+	r.equal([]uint32{7, 7}, got)
 }
 
 func TestOverrideDoesNotIntroduceANewFamily(t *testing.T) {

@@ -19,9 +19,9 @@ import (
 
 	"github.com/gokfd/gokfd/cmd/kfdcheck/internal/check"
 	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/kfd/topology"
-	"github.com/gokfd/gokfd/sim"
 	"github.com/gokfd/gokfd/trace"
 )
 
@@ -73,12 +73,18 @@ func names(r *check.Report, status check.Status) (list []string) {
 }
 
 func TestEveryProfilePasses(t *testing.T) {
-	for _, profile := range sim.Profiles() {
+	for _, profile := range simtest.Profiles() {
 		t.Run(profile, func(t *testing.T) {
 			r := results(t, cli.OK, "-sim", profile, "-timeout", "1m")
 			var skipped []string
 			if strings.Contains(profile, "-freebsd") || runtime.GOOS == "windows" {
 				skipped = []string{"userptr"}
+			}
+			switch {
+			case profile == "gfx1013":
+				skipped = slices.Insert(skipped, 0, "sdma")
+			case strings.HasPrefix(profile, "gfx117"):
+				skipped = append(skipped, "runtime")
 			}
 			if diff := cmp.Diff(skipped, names(r, check.Skip)); diff != "" || !r.Simulated || len(r.Results) < 27 {
 				t.Errorf("%d results, simulated = %v, skipped:\n%s", len(r.Results), r.Simulated, diff)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/internal/testutil/clitest"
 	"github.com/gokfd/gokfd/loader"
 	"github.com/gokfd/gokfd/sim"
@@ -98,7 +99,7 @@ func TestPackage(t *testing.T) {
 func TestDefaultTargetsCoverEveryProfile(t *testing.T) {
 	for _, profile := range sim.Profiles() {
 		name, _, _ := strings.Cut(profile, "-")
-		if !slices.ContainsFunc(everyGPU(), func(code loader.Target) bool { return code.RunsOn(loader.Target{Processor: name}) }) {
+		if gfx.ByName(name).HasCode() && !slices.ContainsFunc(everyGPU(), func(code loader.Target) bool { return code.RunsOn(loader.Target{Processor: name}) }) {
 			t.Errorf("none of %v runs on %s", everyGPU(), name)
 		}
 	}

@@ -403,7 +403,8 @@ func TestManual(t *testing.T) {
 	for _, usage := range usages(t, run("kfdinfo -json -sim gfx1100").stdout) {
 		keys = slices.AppendSeq(keys, maps.Keys(usage))
 	}
-	for _, word := range append(keys, sim.Profiles()...) {
+	variants := slices.DeleteFunc(sim.Profiles(), func(name string) bool { return !strings.Contains(name, "-") })
+	for _, word := range append(keys, variants...) {
 		if !strings.Contains(string(text), "`"+word+"`") {
 			t.Errorf("docs/kfdinfo.md does not describe %s", word)
 		}

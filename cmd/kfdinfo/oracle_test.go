@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/gokfd/gokfd/internal/testutil/rocmtest"
+	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/internal/testutil/topotest"
-	"github.com/gokfd/gokfd/sim"
 )
 
 // A bench runs kfdinfo and AMD's tools under kfdsim.
@@ -72,7 +72,7 @@ func (b bench) agree(t *testing.T, flags, env []string) {
 
 func TestOracleRocminfo(t *testing.T) {
 	b := newBench(t)
-	for _, gpus := range append(slices.DeleteFunc(sim.Profiles(), func(p string) bool { return !rocmtest.Knows(p) }), "gfx90a,gfx90a,gfx1103") {
+	for _, gpus := range append(slices.DeleteFunc(simtest.Profiles(), func(p string) bool { return !rocmtest.Knows(p) }), "gfx90a,gfx90a,gfx1103") {
 		t.Run(gpus, func(t *testing.T) { b.agree(t, []string{"-gpu", gpus}, nil) })
 	}
 	for _, c := range []struct{ gpus, env string }{

@@ -18,12 +18,13 @@ import (
 
 	"github.com/gokfd/gokfd/hiprtc"
 	"github.com/gokfd/gokfd/internal/testutil/rocmtest"
+	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/kfd/topology"
 )
 
 func rocmProfiles() []string {
-	return slices.DeleteFunc(profiles(), func(p string) bool { return !rocmtest.Knows(p) })
+	return slices.DeleteFunc(simtest.Profiles(), func(p string) bool { return !rocmtest.Knows(p) })
 }
 
 // TestOracleRocminfo has Debian's rocminfo, on ROCr 1.14, list the GPUs. It

@@ -80,9 +80,9 @@ func TestAcquireAndRelease(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	for _, processor := range []string{"", "gfx906", "gfx11-generic"} {
+	for _, processor := range []string{"", "gfx1250", "gfx11-generic"} {
 		_, err := pm4.NewEncoder(processor)
-		simtest.WantError(t, err, errors.ErrUnsupported, "gfx90a")
+		simtest.WantError(t, err, errors.ErrUnsupported, "gfx900 to gfx90c")
 	}
 	e, before := encoder(t, "gfx1201"), []uint32{1, 2}
 	for _, addr := range []uint64{0, 4, 1 << 48} {

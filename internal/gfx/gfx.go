@@ -37,7 +37,7 @@ type Target struct {
 	PaddedSDMA bool
 	// NoSDMA is set when ROCr makes no SDMA queue on the chip.
 	NoSDMA bool
-	// Unbuilt marks a processor that LLVM 22 lacks, so that gokfd has no code built for it.
+	// Unbuilt marks a processor that LLVM 22 lacks.
 	Unbuilt bool
 	// Preview marks a chip that never shipped, and has no device code.
 	Preview bool
@@ -61,20 +61,26 @@ func CanPartition(chip Versioned) bool {
 	return major(chip.Version()) == major(first) && chip.Version() >= first
 }
 
-// Known reports whether ROCr and HIP give the chip an index. t may be nil.
+// Known reports whether the stack can make a queue on the chip. t may be nil.
 func (t *Target) Known() bool { return t != nil && t.Family != nil }
 
 // Supported reports whether gokfd can dispatch to the chip. t may be nil.
-func (t *Target) Supported() bool { return t.Known() && t.Family.BlitCode != "" && !t.Preview }
+func (t *Target) Supported() bool { return t.Known() && !t.Preview }
+
+// HasCode reports whether LLVM 22, which builds gokfd's kernels, has a target whose
+// code the chip runs.
+func (t *Target) HasCode() bool { return !t.code().Unbuilt }
+
+// code returns the most general processor whose code the chip runs.
+func (t *Target) code() *Target { return ByName(cmp.Or(t.Generic, t.Name)) }
 
 // CodeTargets returns the fewest processors whose code runs on every supported
 // chip, but for those that LLVM 22 lacks.
 func CodeTargets() (names []string) {
 	for i := range targets {
 		chip := &targets[i]
-		code := ByName(cmp.Or(chip.Generic, chip.Name))
-		if chip.Family != nil && !chip.Preview && !code.Unbuilt && !slices.Contains(names, code.Name) {
-			names = append(names, code.Name)
+		if chip.Supported() && chip.HasCode() && !slices.Contains(names, chip.code().Name) {
+			names = append(names, chip.code().Name)
 		}
 	}
 	return names
@@ -140,24 +146,44 @@ func Of(chip, override Versioned) *Target {
 
 func major(version int) int { return version / 10000 }
 
-// SupportedNames lists the supported chips for a person, with runs shortened:
-// "gfx90a, gfx942, gfx950, gfx1030 to gfx1036, …".
+// SupportedNames lists the supported chips for a person. Several that differ only
+// in the last figure are a range: "gfx900 to gfx90c, gfx942, gfx950, …".
 func SupportedNames() string {
 	var runs []string
+	var first *Target
 	for i := range targets {
-		first := &targets[i]
-		if !first.Supported() || ByVersion(first.Version-1).Supported() {
-			continue
-		}
-		last := first
-		for ByVersion(last.Version + 1).Supported() {
-			last = ByVersion(last.Version + 1)
-		}
-		if last == first {
-			runs = append(runs, first.Name)
-		} else {
-			runs = append(runs, fmt.Sprintf("%s to %s", first.Name, last.Name))
+		t := &targets[i]
+		switch {
+		case !t.Supported():
+		case first != nil && first.Version/100 == t.Version/100:
+			runs[len(runs)-1] = first.Name + " to " + t.Name
+		default:
+			first = t
+			runs = append(runs, t.Name)
 		}
 	}
 	return strings.Join(runs[:len(runs)-1], ", ") + " and " + runs[len(runs)-1]
 }
+
+// Model returns the chip that one which has no row or no code had best pass as, or nil:
+// the first that differs from it only in the step, or else the first of its generation.
+func Model(chip Versioned) *Target {
+	for _, scale := range []int{100, 10000} {
+		t := find(func(t *Target) bool { return t.Supported() && t.HasCode() && t.Version/scale == chip.Version()/scale })
+		if t != nil && Of(chip, Version(t.Version)) != nil {
+			return t
+		}
+	}
+	return nil
+}
+
+// Override returns the value of HSA_OVERRIDE_GFX_VERSION that names the chip.
+func (t *Target) Override() string {
+	return fmt.Sprintf("%d.%d.%d", major(t.Version), t.Version/100%100, t.Version%100)
+}
+
+// A Version is a gfx_target_version.
+type Version int
+
+// Version implements [Versioned].
+func (v Version) Version() int { return int(v) }

@@ -5,10 +5,6 @@ import (
 	"testing"
 )
 
-type version int
-
-func (v version) Version() int { return int(v) }
-
 func TestRowsAreConsistent(t *testing.T) {
 	for i := range targets {
 		row := &targets[i]
@@ -21,6 +17,9 @@ func TestRowsAreConsistent(t *testing.T) {
 		if v := row.Version; v != 0 && row.Name != fmt.Sprintf("gfx%d%x%x", v/10000, v/100%100, v%100) {
 			t.Errorf("%s has the version %d", row.Name, v)
 		}
+		if i > 0 && row.Version != 0 && row.Version <= targets[i-1].Version {
+			t.Errorf("%s is out of order", row.Name)
+		}
 		if row.Known() && (row.Family.Major != major(row.Version) || row.VGPRFile == 0) {
 			t.Errorf("%s is of generation %d, and saves %d bytes of VGPRs", row.Name, row.Family.Major, row.VGPRFile)
 		}
@@ -29,14 +28,16 @@ func TestRowsAreConsistent(t *testing.T) {
 
 func TestAnOverrideIntroducesOnlyNewChipsOfKnownFamilies(t *testing.T) {
 	for _, c := range []struct {
-		chip, override version
+		chip, override Version
 		want           string
 	}{
 		{100304, 0, "gfx1034"},
 		{100304, 100300, "gfx1034"},
 		{100100, 100300, "gfx1010"},
 		{110509, 110501, "gfx1151"},
-		{110700, 110000, "gfx1100"},
+		{110700, 110000, "gfx1170"},
+		{110702, 110000, "gfx1100"},
+		{90012, 90000, "gfx90c"},
 		{110509, 0, ""},
 		{110509, 110508, ""},
 		{130000, 120001, ""},
@@ -53,7 +54,35 @@ func TestAnOverrideIntroducesOnlyNewChipsOfKnownFamilies(t *testing.T) {
 			t.Errorf("%d as %d is driven as %q, want %q", c.chip, c.override, got, c.want)
 		}
 	}
-	if row := Of(version(110509), version(110501)); row.VGPRFile != smallVGPRFile || row.OldVGPRFile != 0 {
+	if row := Of(Version(110509), Version(110501)); row.VGPRFile != smallVGPRFile || row.OldVGPRFile != 0 {
 		t.Errorf("a new chip saves %#x or %#x bytes of VGPRs, want the kernel's default", row.VGPRFile, row.OldVGPRFile)
+	}
+}
+
+func TestANewChipHasAModelOnlyInAKnownFamily(t *testing.T) {
+	for chip, want := range map[Version]string{110509: "11.5.0", 110702: "11.0.0", 100307: "10.3.0", 120002: "12.0.0", 120509: "", 130100: "", 80009: ""} {
+		got := ""
+		if model := Model(chip); model != nil {
+			got = model.Override()
+		}
+		if got != want {
+			t.Errorf("%d should pass as %q, not %q", chip, want, got)
+		}
+	}
+}
+
+// The figures are those of HIP's Device::populateOCLDeviceConstants.
+func TestVectorRegistersAreHIPs(t *testing.T) {
+	for name, want := range map[string]RegisterFile{
+		"gfx900": {256, 4}, "gfx908": {256, 4}, "gfx90a": {512, 8}, "gfx90c": {256, 4},
+		"gfx1010": {1024, 8}, "gfx1030": {1024, 16}, "gfx1100": {1536, 24}, "gfx1154": {1024, 16},
+	} {
+		chip, lanes := ByName(name), 32
+		if chip.Family.Major == 9 {
+			lanes = 64
+		}
+		if got := chip.SIMD(lanes).VGPRs; got != want {
+			t.Errorf("%s has %v, want %v", name, got, want)
+		}
 	}
 }

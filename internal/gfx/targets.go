@@ -7,6 +7,7 @@ const (
 	generic101 = "gfx10-1-generic"
 	generic103 = "gfx10-3-generic"
 	generic11  = "gfx11-generic"
+	generic117 = "gfx11-7-generic"
 	generic12  = "gfx12-generic"
 )
 
@@ -17,8 +18,8 @@ const (
 	largeVGPRFile  = 0x80000
 )
 
-// targets has a row for each processor. Those with no family are here so that
-// errors can name them, and so that no override lets them pass as another.
+// targets has a row for each processor, the chips in order. Those with no family are here so that
+// they can be listed by name, and so that no override lets them pass as another.
 var targets = [...]Target{
 	{Name: "gfx700", Version: 70000, Mach: 0x22},
 	{Name: "gfx701", Version: 70001, Mach: 0x23},
@@ -36,11 +37,11 @@ var targets = [...]Target{
 	{Name: "gfx902", Version: 90002, Mach: 0x2d, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, APU: true, PaddedSDMA: true},
 	{Name: "gfx904", Version: 90004, Mach: 0x2e, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, PaddedSDMA: true},
 	{Name: "gfx906", Version: 90006, Mach: 0x2f, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, SRAMECC: true, XNACK: true},
-	{Name: "gfx909", Version: 90009, Mach: 0x31, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, APU: true, PaddedSDMA: true},
-	{Name: "gfx90c", Version: 90012, Mach: 0x32, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, APU: true, PaddedSDMA: true},
 	{Name: "gfx908", Version: 90008, Mach: 0x30, Family: cdna1, VGPRFile: largeVGPRFile, SRAMECC: true, XNACK: true},
-
+	{Name: "gfx909", Version: 90009, Mach: 0x31, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, APU: true, PaddedSDMA: true},
 	{Name: "gfx90a", Version: 90010, Mach: 0x3f, Family: cdna2, VGPRFile: largeVGPRFile, SRAMECC: true, XNACK: true},
+	{Name: "gfx90c", Version: 90012, Mach: 0x32, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, APU: true, PaddedSDMA: true},
+
 	{Name: "gfx940", Version: 90400, Mach: 0x40, Family: cdna3, VGPRFile: largeVGPRFile, SRAMECC: true, XNACK: true, Preview: true},
 	{Name: "gfx941", Version: 90401, Mach: 0x4b, Family: cdna3, VGPRFile: largeVGPRFile, SRAMECC: true, XNACK: true, Preview: true},
 	{Name: "gfx942", Version: 90402, Mach: 0x4c, Generic: generic94, Family: cdna3, VGPRFile: largeVGPRFile, SRAMECC: true, XNACK: true},
@@ -67,17 +68,23 @@ var targets = [...]Target{
 	{Name: "gfx1151", Version: 110501, Mach: 0x4a, Generic: generic11, Family: rdna3, VGPRFile: mediumVGPRFile, OldVGPRFile: smallVGPRFile, APU: true},
 	{Name: "gfx1152", Version: 110502, Mach: 0x55, Generic: generic11, Family: rdna3, VGPRFile: smallVGPRFile, APU: true},
 	{Name: "gfx1153", Version: 110503, Mach: 0x58, Generic: generic11, Family: rdna3, VGPRFile: smallVGPRFile, APU: true},
+	{Name: "gfx1154", Version: 110504, Mach: 0x57, Generic: generic11, Family: rdna3, VGPRFile: smallVGPRFile, APU: true, Unbuilt: true},
+	// These differ from gfx11-generic in floats and matrices, which the runtime's own
+	// code does not use. ROCr too gives them that of every gfx11.
+	{Name: "gfx1170", Version: 110700, Mach: 0x5d, Generic: generic117, Family: rdna3, VGPRFile: smallVGPRFile, APU: true, Unbuilt: true},
+	{Name: "gfx1171", Version: 110701, Mach: 0x5e, Generic: generic117, Family: rdna3, VGPRFile: smallVGPRFile, APU: true, Unbuilt: true},
 
 	{Name: "gfx1200", Version: 120000, Mach: 0x48, Generic: generic12, Family: rdna4, VGPRFile: mediumVGPRFile},
 	{Name: "gfx1201", Version: 120001, Mach: 0x4e, Generic: generic12, Family: rdna4, VGPRFile: mediumVGPRFile},
 
-	{Name: "gfx1250", Version: 120500, Mach: 0x49},
-	{Name: "gfx1251", Version: 120501, Mach: 0x5a},
+	{Name: "gfx1250", Version: 120500, Mach: 0x49, SRAMECC: true, XNACK: true},
+	{Name: "gfx1251", Version: 120501, Mach: 0x5a, SRAMECC: true, XNACK: true},
 
 	{Name: generic9, Mach: 0x51},
 	{Name: generic94, Mach: 0x5f},
 	{Name: generic101, Mach: 0x52},
 	{Name: generic103, Mach: 0x53},
 	{Name: generic11, Mach: 0x54},
+	{Name: generic117, Mach: 0x62, Unbuilt: true},
 	{Name: generic12, Mach: 0x59},
 }

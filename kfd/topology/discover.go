@@ -209,13 +209,23 @@ func (d *discovery) dropUnknown() {
 		case overridden && !g.Override.known():
 			d.hide(g.Node, CauseOverride, "%s makes a %v pass as %v, which is not a known target; correct or unset it", d.setting(g.OverrideBy), g.Target, g.Override)
 		case !g.CodeTarget().known():
-			d.hide(g.Node, CauseUnsupported, "%v is not a known target: gokfd supports %s; look for a newer release", g.Target, gfx.SupportedNames())
+			d.hide(g.Node, CauseUnsupported, "%v is not a known target: gokfd supports %s; %s", g.Target, gfx.SupportedNames(), adviceFor(g.Target))
 		default:
 			g.Unsupported = d.unsupported(g)
 			return false
 		}
 		return true
 	})
+}
+
+// adviceFor says how to use a chip that gokfd has never heard of.
+func adviceFor(t Target) string {
+	const advice = "look for a newer release"
+	model := gfx.Model(t)
+	if model == nil {
+		return advice
+	}
+	return fmt.Sprintf("%s, or try %s=%s, which runs code for %s on it", advice, gfxOverride, model.Override(), model.Name)
 }
 
 func (d *discovery) setting(name string) Setting {
@@ -226,6 +236,11 @@ func (d *discovery) setting(name string) Setting {
 func (d *discovery) unsupported(g *GPU) error {
 	if !g.CodeTarget().Supported() || !gfx.Of(g.Target, g.Override).Supported() {
 		return &Diagnosis{Cause: CauseUnsupported, Message: fmt.Sprintf("gokfd cannot dispatch to %v: it supports %s", g, gfx.SupportedNames())}
+	}
+	// Such a node has no memory of its own, and addresses the process's through the CPU's IOMMU.
+	if g.Properties.Uint("cpu_cores_count") > 0 && g.Target.Major == 9 && g.Target.Minor == 0 {
+		const advice = "boot with amdgpu.ignore_crat=1, or use Linux 6.6 or later"
+		return &Diagnosis{Cause: CauseUnsupported, Message: fmt.Sprintf("gokfd cannot dispatch to %v while the kernel drives it through IOMMUv2: %s", g, advice)}
 	}
 	if c := capabilities(d.src); c.OnlyMajor != 0 && c.OnlyMajor != g.Target.Major {
 		return &Diagnosis{Cause: CauseUnsupported, Message: fmt.Sprintf("gokfd cannot dispatch to %v: %s drives only gfx%d", g, c.Name, c.OnlyMajor)}

@@ -64,7 +64,7 @@ func TestUnknownTargetCountsForROCrButNotForHIP(t *testing.T) {
 		}
 	}
 	_, _, err := discover(machine{Tree: topotest.New(130000)})
-	wantDiagnosis(t, err, CauseUnsupported, false, "gfx1300", "gfx950, gfx1030 to gfx1036, gfx1100 to gfx1103")
+	wantDiagnosis(t, err, CauseUnsupported, false, "gfx1300", "gfx950, gfx1010 to gfx1013, gfx1030 to gfx1036, gfx1100 to gfx1103")
 }
 
 func TestOverride(t *testing.T) {
@@ -82,8 +82,10 @@ func TestOverride(t *testing.T) {
 		{topotest.New(110509), []string{all + "11.5.1"}, "gfx1159>gfx1151"},
 		{topotest.New(120500), []string{all + "12.0.1"}, "gfx1250>gfx1201!"},
 		{topotest.New(120509), []string{all + "12.0.1"}, "gfx1259>gfx1201!"},
-		{topotest.New(100100), []string{all + "10.3.0"}, "gfx1010>gfx1030!"},
-		{topotest.New(90012), []string{all + "9.0.10"}, "gfx90c>gfx90a!"},
+		{topotest.New(100100), []string{all + "10.3.0"}, "gfx1010>gfx1030"},
+		{topotest.New(90012), []string{all + "9.0.10"}, "gfx90c>gfx90a"},
+		{topotest.New(120500, 110504, 110700, 110701), nil, "gfx1250>gfx1250! gfx1154>gfx1154 gfx1170>gfx1170 gfx1171>gfx1171"},
+		{topotest.New(120001), []string{all + "12.5.0"}, "gfx1201>gfx1250!"},
 		{topotest.New(100304), []string{all + " 010.+3.0"}, "gfx1034>gfx1030"},
 		{topotest.New(100304), []string{all}, "gfx1034>gfx1034"},
 		{topotest.New(100304), []string{all + "0.0.0"}, "gfx1034>gfx1034"},
@@ -182,6 +184,23 @@ func TestOldCardBesideGoodOnes(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAChipThatIsUnknownIsNamed(t *testing.T) {
+	_, _, err := discover(machine{Tree: topotest.New(110509)})
+	wantDiagnosis(t, err, CauseUnsupported, false, "gfx1159 is not a known target", "gfx1150 to gfx1154, gfx1170 to gfx1171", "HSA_OVERRIDE_GFX_VERSION=11.5.0")
+	_, _, err = discover(machine{Tree: topotest.New(130100)})
+	wantDiagnosis(t, err, CauseUnsupported, false, "gfx1310 is not a known target")
+	if strings.Contains(err.Error(), "OVERRIDE") {
+		t.Errorf("no override can help, yet: %v", err)
+	}
+}
+
+func TestRavenBehindIOMMUv2(t *testing.T) {
+	_, sys, err := discover(machine{Tree: topotest.New(90002, 90002).Set(1, "cpu_cores_count", 8)})
+	if err != nil || len(sys.GPUs) != 2 || !sys.GPUs[1].Supported() || !strings.Contains(fmt.Sprint(sys.GPUs[0].Unsupported), "amdgpu.ignore_crat=1") {
+		t.Errorf("got %v, %v", sys.GPUs, err)
+	}
 }
 
 func TestAPUMemoryIsKFDs(t *testing.T) {

@@ -29,8 +29,9 @@ func (t Target) String() string {
 // Supported reports whether gokfd can dispatch to the target.
 func (t Target) Supported() bool { return gfx.ByVersion(t.Version()).Supported() }
 
-// known reports whether ROCr and HIP give a GPU of this target an index.
-func (t Target) known() bool { return gfx.ByVersion(t.Version()).Known() }
+// known reports whether ROCr and HIP give a GPU of this target an index, if it is
+// not too old.
+func (t Target) known() bool { return gfx.ByVersion(t.Version()) != nil }
 
 // targetOfDevice names the chips that kernels drove before they printed
 // gfx_target_version (Linux 5.15), by PCI device id.

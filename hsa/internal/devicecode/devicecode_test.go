@@ -8,14 +8,20 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gokfd/gokfd/hsa/internal/devicecode"
+	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/internal/vecadd"
 	"github.com/gokfd/gokfd/loader"
 )
 
-var supported = []string{
-	"gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036",
-	"gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153", "gfx1200", "gfx1201",
-}
+// supported has the chips for which gokfd's compilers have a target.
+var supported = func() (names []string) {
+	for mach := range 256 {
+		if chip := gfx.ByMach(uint8(mach)); chip.Supported() && chip.HasCode() {
+			names = append(names, chip.Name)
+		}
+	}
+	return names
+}()
 
 func kernel(t *testing.T, code []byte, processor, name string, sizes ...uint32) *loader.Kernel {
 	t.Helper()

@@ -62,11 +62,11 @@ var machines = []machine{
 	{profiles: "gfx90a,gfx90a"}, // whose link takes three engines
 	{profiles: "gfx1103-freebsd", cannot: gpuFault | printing},
 	{profiles: "gfx1103,gfx1201", kfdMinor: 23},
-	{profiles: "gfx942,gfx1100,gfx1034"},
+	{profiles: "gfx942,gfx900,gfx908"},
 	{profiles: "gfx1100-smallbar,gfx1030-noatomics", cannot: printing},
 	{profiles: "gfx1201,gfx1100", sdmaOff: true},
 	{profiles: "gfx1151-freebsd", cannot: gpuFault | printing},
-	{profiles: "gfx1030,gfx1101,gfx1200", noPeers: true},
+	{profiles: "gfx906,gfx1010,gfx1200", noPeers: true},
 	{profiles: "gfx950,gfx950", kfdMinor: 23},
 	{profiles: "gfx1151,gfx1100-smallbar", noSDMASlots: true},
 	{profiles: "gfx90a,gfx1030", kfdMinor: 11, cannot: gpuFault},

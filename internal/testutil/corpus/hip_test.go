@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/gokfd/gokfd/internal/testutil/rocmtest"
-	"github.com/gokfd/gokfd/sim"
+	"github.com/gokfd/gokfd/internal/testutil/simtest"
 )
 
 var everything = flag.Bool("everything", false, "run the whole corpus through HIP in every build and on every target")
@@ -49,7 +49,7 @@ func TestOracleCorpusThroughHIP(t *testing.T) {
 
 	// On the other processors, the kernels that ask most of a runtime.
 	var others []Build
-	for _, profile := range sim.Profiles() {
+	for _, profile := range simtest.Profiles() {
 		if !strings.Contains(profile, "-") && !slices.Contains(Targets, profile) && rocmtest.Knows(profile) {
 			others = append(others, Build{Target: profile, Level: "O3"})
 		}

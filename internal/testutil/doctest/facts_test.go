@@ -14,8 +14,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gokfd/gokfd/internal/testutil/rocmtest"
+	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
-	"github.com/gokfd/gokfd/sim"
 	"github.com/gokfd/gokfd/sim/simpci"
 )
 
@@ -99,7 +99,7 @@ func TestTroubleshootingQuotesTheSource(t *testing.T) {
 func TestSupportTable(t *testing.T) {
 	type claim struct{ Simulated, Checked, Virtual bool }
 	got, want := make(map[string]claim), make(map[string]claim)
-	for _, profile := range sim.Profiles() {
+	for _, profile := range simtest.AllProfiles() {
 		switch target, variant, _ := strings.Cut(profile, "-"); variant {
 		case "freebsd":
 			want["FreeBSD "+target] = claim{true, false, false}

@@ -18,10 +18,11 @@ import (
 )
 
 // Knows reports whether ROCm 6.3.3 can drive the GPU of a simulator profile
-// under kfdsim. It predates gfx950, and the larger context-save area that
-// current kernels demand of gfx1151.
+// under kfdsim. It predates gfx950, gfx1153 and the later gfx11, and the larger
+// context-save area that current kernels demand of gfx1151.
 func Knows(profile string) bool {
-	return !strings.Contains(profile, "-freebsd") && profile != "gfx950" && profile != "gfx1151"
+	tooNew := profile == "gfx950" || strings.HasPrefix(profile, "gfx11") && profile >= "gfx1153"
+	return !strings.Contains(profile, "-freebsd") && !tooNew && profile != "gfx1151"
 }
 
 // Profile returns a profile on which ROCm 6.3.3 runs code for a target.

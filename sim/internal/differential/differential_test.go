@@ -17,6 +17,7 @@ import (
 	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/internal/testutil/corpus"
 	"github.com/gokfd/gokfd/internal/testutil/rocmtest"
+	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/sim/internal/machine"
 	"github.com/gokfd/gokfd/sim/internal/profile"
@@ -107,7 +108,7 @@ func TestOracleDifferential(t *testing.T) {
 		})
 	}
 
-	for _, p := range profile.Names() {
+	for _, p := range simtest.Profiles() {
 		if rocmtest.Knows(p) {
 			test(p, p, func(t *testing.T) job { return oneGPU(kernels(t, p)) })
 		}
@@ -120,7 +121,7 @@ func TestOracleDifferential(t *testing.T) {
 	for _, pair := range []struct {
 		profile string
 		peers   bool
-	}{{"gfx90a", true}, {"gfx942", true}, {"gfx1100", true}, {"gfx1100-smallbar", false}} {
+	}{{"gfx906", true}, {"gfx908", true}, {"gfx90a", true}, {"gfx942", true}, {"gfx1100", true}, {"gfx1100-smallbar", false}} {
 		gpus := pair.profile + "," + pair.profile
 		test("two-"+pair.profile, gpus, func(t *testing.T) job { return twoGPUs(kernels(t, gpus), pair.peers) })
 	}

@@ -42,10 +42,11 @@ func (g *gpu) String() string { return fmt.Sprintf("GPU %#x (%s)", g.ID, g.Targe
 // mi300 reports whether the GPU is a gfx94x or a gfx950.
 func (g *gpu) mi300() bool { return g.major == 9 && g.version >= 90400 }
 
-// largeVGPRs reports whether an RDNA GPU has 1536 vector registers to a SIMD.
-func (g *gpu) largeVGPRs() bool {
-	return slices.Contains([]uint64{110000, 110001, 110501, 120000, 120001}, g.version)
-}
+// earlyGFX9 reports whether the GPU is a Vega or a gfx908.
+func (g *gpu) earlyGFX9() bool { return g.version/100 == 900 && g.version != 90010 }
+
+// rdna1 reports whether the GPU is a gfx101x.
+func (g *gpu) rdna1() bool { return g.version/100 == 1001 }
 
 // ticks reads the GPU's fixed-rate counter.
 func (m *Machine) ticks(g *gpu) uint64 {

@@ -303,7 +303,7 @@ func (p *Process) setTrapHandler(a *ioctl.SetTrapHandlerArgs) error {
 }
 
 func (p *Process) setXnackMode(a *ioctl.SetXnackModeArgs) error {
-	fixed := func(v *vm) bool { return v.gpu.version != 90010 && !v.gpu.mi300() }
+	fixed := func(v *vm) bool { return v.gpu.version != 90010 && !v.gpu.mi300() && !v.gpu.Retries }
 	switch {
 	case !p.m.hasSVM():
 		return syscall.EPERM

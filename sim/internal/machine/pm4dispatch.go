@@ -47,6 +47,9 @@ func (p *pm4Processor) setShReg(c dwords) error {
 	if first < 0 || first+values.count() > len(p.registers) {
 		return hangf(badPM4, "SET_SH_REG sets %d registers from %#x, which are not all compute registers", values.count(), c.bits(1, 0, 16))
 	}
+	if g := p.vm.gpu; g.earlyGFX9() && first <= regRsrc3GFX9 && regRsrc3GFX9 < first+values.count() {
+		p.vm.p.disapprove(badPM4, "SET_SH_REG sets COMPUTE_PGM_RSRC3, which %s lacks", g.Target)
+	}
 	if p.top().active()&p.xccs.first() == 0 {
 		return nil
 	}

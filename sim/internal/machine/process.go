@@ -104,6 +104,8 @@ func (m *Machine) addProcess(c Client, policy bool) *Process {
 		queues:     newIDTable[*queue](0),
 		eventTable: newEventTable(),
 	}
+	// As in kfd_process_xnack_mode, it starts on only if every GPU retries.
+	p.xnack = !slices.ContainsFunc(m.gpus, func(g *gpu) bool { return !g.Retries })
 	p.alive, p.kill = context.WithCancel(context.Background())
 	m.processes = append(m.processes, p)
 	return p

@@ -12,6 +12,7 @@ func (q *queue) start() {
 	switch {
 	case q.sdmaSlot != nil:
 		q.engine = &sdmaEngine{queue: q}
+		q.checkSDMAQueue()
 	case q.Args.QueueType == ioctl.KFD_IOC_QUEUE_TYPE_COMPUTE:
 		q.engine = newPM4Engine(q)
 	case p.m.cfg.Null:

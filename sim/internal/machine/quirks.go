@@ -57,16 +57,3 @@ func (p *Process) checkAllAcquired() {
 }
 
 func (m *Machine) forbidden(g *gpu) bool { return m.knobs.Forbidden>>g.index&1 != 0 }
-
-// checkEngine holds a copy against the erratum for which ROCr confines the
-// first engine of gfx90a to uploads (GpuAgent::InitDma).
-func (e *sdmaEngine) checkEngine(dst, src uint64) {
-	v := e.vm
-	if v.gpu.version != 90010 || e.sdmaSlot.engine != 0 {
-		return
-	}
-	to, from := v.bufferAt(dst), v.bufferAt(src)
-	if to != nil && from != nil && (from.local() || !to.local()) {
-		v.p.disapprove(sdmaErratum, "%v is on engine 0, which may only upload, and copies from the %v to the %v", e.queue, from, to)
-	}
-}

@@ -15,7 +15,7 @@ func (g *gpu) saveAreaSizes(early bool) saveArea {
 	switch {
 	case g.version == 90008, g.version == 90010, g.mi300():
 		vgprs = 0x80000
-	case g.largeVGPRs() && (g.version != 110501 || !early):
+	case g.LargeVGPRs && (g.version != 110501 || !early):
 		vgprs = 0x60000
 	}
 	if g.version == 90500 {

@@ -5,7 +5,7 @@ import "github.com/gokfd/gokfd/sim/internal/isa"
 // byteCount decodes a count, which is one less than the bytes to move.
 func (e *sdmaEngine) byteCount(count uint32, fill bool) (uint64, error) {
 	width := 30
-	if fill || e.vm.gpu.mi300() {
+	if g := e.vm.gpu; fill || g.mi300() || g.earlyGFX9() || g.rdna1() {
 		width = 22
 	}
 	if count>>width != 0 {

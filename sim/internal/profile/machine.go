@@ -46,6 +46,8 @@ type GPU struct {
 	APU         bool
 	SmallBAR    bool
 	NoAtomics   bool   // its link to the CPU carries no atomics
+	LargeVGPRs  bool   // an RDNA SIMD has 1536 vector registers
+	Retries     bool   // after a page fault, whatever a process asks for
 	ClockKHz    uint32 // of timestamps
 
 	// Card is the PCI device, which the partitions of one share.
@@ -106,6 +108,7 @@ func describe(i int, nodes []*node) GPU {
 	g := GPU{
 		Node: i, ID: n.gpuID, Product: n.chip.product, RenderMinor: int(n.props.get("drm_render_minor")),
 		APU: n.chip.quirks["apu"], ClockKHz: uint32(n.chip.numbers["clock_khz"]),
+		LargeVGPRs: n.chip.quirks["large_vgprs"], Retries: n.chip.quirks["retry"],
 		Family: uint32(n.chip.numbers["drm_family"]), PCIRevision: uint32(n.chip.numbers["pci_revision"]),
 		ChipRevision: uint32(n.props.get("capability") >> revisionShift & revisionMask),
 		Properties:   make(map[string]uint64, len(n.props)),

@@ -6,7 +6,7 @@
 // value, and "#" starts a comment line. A key is one of KFD's node properties,
 // or one of these:
 //
-//	like NAME            start from another profile
+//	like NAME            start from another profile, whose caches any new ones replace
 //	product TEXT         as in libdrm's amdgpu.ids
 //	pci_revision N       which, with device_id, selects that name
 //	drm_family N         AMDGPU_FAMILY_*
@@ -18,13 +18,18 @@
 //	xgmi_pair_links N    how many such links join a hive of just two, if not 1
 //	kfd_minor N          the KFD version, if not 1.17
 //	cache LEVEL data|instruction KIB LINE CUS   one for each CUS compute units
-//	apu, small_bar, no_atomics, early, freebsd, repaired  quirks, with no value
+//	apu, small_bar, no_atomics, no_svm, early, freebsd, repaired  quirks, with no value
+//	large_vgprs          an RDNA SIMD has 1536 vector registers
+//	retry                Linux lets the chip retry after a page fault, so XNACK starts on
+//
+// Every gfx11 profile also exists as NAME-freebsd.
 //
 // Serial numbers, PCI addresses, memory clocks and sensors are made up, and the last
 // figure of nbio_version has not been confirmed on a real device.
 package profile
 
 import (
+	"bytes"
 	"embed"
 	"errors"
 	"fmt"
@@ -43,6 +48,7 @@ type profile struct {
 	numbers       map[string]uint64 // properties, and the other numeric keys
 	quirks        map[string]bool
 	caches        []cache
+	cachesAreOwn  bool // and not those of the profile that it is like
 }
 
 type cache struct {
@@ -51,7 +57,7 @@ type cache struct {
 }
 
 var (
-	quirkKeys  = []string{"apu", "small_bar", "no_atomics", "early", "freebsd", "repaired"}
+	quirkKeys  = []string{"apu", "small_bar", "no_atomics", "large_vgprs", "retry", "early", "freebsd", "repaired"}
 	numberKeys = []string{
 		"pci_revision", "drm_family", "drm_revision_base", "clock_khz", "vram", "vram_width", "vram_mhz",
 		"xgmi_bandwidth", "xgmi_pair_links", "kfd_minor", "gc_version", "sdma_version", "nbio_version",
@@ -81,8 +87,20 @@ func load(name string) (*profile, error) {
 	return p, p.include(name)
 }
 
-func (p *profile) include(name string) error {
+// read returns a profile's text. One for FreeBSD that has no file is that of gfx1103,
+// with another chip.
+func read(name string) ([]byte, error) {
 	text, err := data.ReadFile("data/" + name + ".txt")
+	chip, isFreeBSD := strings.CutSuffix(name, "-freebsd")
+	if err == nil || !isFreeBSD || !strings.HasPrefix(chip, "gfx11") || !slices.Contains(Names(), chip) {
+		return text, err
+	}
+	text, err = read("gfx1103-freebsd")
+	return bytes.Replace(text, []byte("like gfx1103"), []byte("like "+chip), 1), err
+}
+
+func (p *profile) include(name string) error {
+	text, err := read(name)
 	if err != nil {
 		return fmt.Errorf("%w %q; the profiles are %s", ErrUnknown, name, strings.Join(Names(), ", "))
 	}
@@ -101,7 +119,11 @@ func (p *profile) include(name string) error {
 func (p *profile) set(key, value string) (err error) {
 	switch {
 	case key == "like":
-		return p.include(value)
+		err = p.include(value)
+		p.cachesAreOwn = false
+	case key == "no_svm":
+		const svm = 1 << 27
+		p.numbers["capability"] &^= svm
 	case key == "product":
 		p.product = value
 	case key == "cache":
@@ -111,6 +133,9 @@ func (p *profile) set(key, value string) (err error) {
 			return errors.New("want cache LEVEL data|instruction KIB LINE CUS")
 		}
 		c.instruction = kind == "instruction"
+		if !p.cachesAreOwn {
+			p.caches, p.cachesAreOwn = nil, true
+		}
 		p.caches = append(p.caches, c)
 	case slices.Contains(quirkKeys, key):
 		p.quirks[key] = true

@@ -60,6 +60,11 @@ func checkWhole(t *testing.T, m *Machine) {
 func TestPublishedFigures(t *testing.T) {
 	// PCI id, CUs, engines, arrays, XCCs, lanes, LDS, MHz, VRAM, SDMA engines and APU.
 	for name, want := range map[string]string{
+		"gfx900":  "687f 64 4 1 1 64 64 1630 8573157376 2+0 false",
+		"gfx906":  "66af 60 4 1 1 64 64 1801 17163091968 2+0 false",
+		"gfx908":  "738c 120 8 1 1 64 64 1502 34342961152 2+6 false",
+		"gfx90c":  "1638 7 1 1 1 64 64 1900 4294967296 1+0 true",
+		"gfx1010": "731f 40 2 2 1 32 64 2100 8573157376 2+0 false",
 		"gfx90a":  "740f 104 8 1 1 64 64 1700 68702699520 2+3 false",
 		"gfx942":  "74a1 304 4 1 8 64 64 2100 206141652992 2+14 false",
 		"gfx950":  "75a0 256 4 1 8 64 160 2200 309220868096 2+14 false",
@@ -98,8 +103,20 @@ func TestQuirks(t *testing.T) {
 	if m, _ := Build(Options{Early: true}, "gfx1151"); !m.Early || m.GPUs[0].Properties["cwsr_size"] != 0 {
 		t.Error("Options.Early had no effect")
 	}
-	if _, err := Build(Options{}, "gfx1100", "../profile"); !errors.Is(err, ErrUnknown) || !strings.Contains(err.Error(), "gfx90a, gfx942") {
+	if _, err := Build(Options{}, "gfx1100", "../profile"); !errors.Is(err, ErrUnknown) || !strings.Contains(err.Error(), "gfx90c, gfx942") {
 		t.Errorf("an unknown profile gave %v", err)
+	}
+}
+
+func TestAProfileThatIsLikeAnother(t *testing.T) {
+	p, err := load("gfx1150-freebsd")
+	if err != nil || !p.quirks["freebsd"] || p.numbers["capability"] != 0x2003a280 || len(p.caches) != 5 || p.caches[4].sharedBy != 16 {
+		t.Errorf("got %+v, %v", p, err)
+	}
+	for _, name := range []string{"gfx1030-freebsd", "gfx1199-freebsd"} {
+		if _, err := load(name); !errors.Is(err, ErrUnknown) {
+			t.Errorf("%s gave %v", name, err)
+		}
 	}
 }
 

@@ -113,9 +113,6 @@ func complete(nodes []*node, i int, host fs.FS) (err error) {
 	return nil
 }
 
-// apus lists the integrated targets that have no profile. No key marks an APU.
-var apus = []uint64{90002, 90009, 90012, 100303, 100305, 100306, 110500, 110502, 110503}
-
 // nearest returns the profile whose target is closest to version.
 func nearest(version uint64) (*profile, error) {
 	distance := func(p *profile) uint64 {
@@ -132,8 +129,8 @@ func nearest(version uint64) (*profile, error) {
 			best = p
 		}
 	}
-	if distance(best) != 0 {
-		best.quirks["apu"] = slices.Contains(apus, version)
+	if distance(best) != 0 { // the kernel's defaults
+		best.quirks["apu"], best.quirks["large_vgprs"], best.quirks["retry"] = false, false, false
 	}
 	return best, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gokfd/gokfd/hsa/aql"
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/kfd"
 	"github.com/gokfd/gokfd/loader"
 )
@@ -35,12 +36,19 @@ type bench struct {
 	inAddr, outAddr uint64
 }
 
+// chip returns the facts of the GPU that has been acquired.
+func (r *rig) chip() *gfx.Target {
+	info := r.gpu.Info()
+	return gfx.Of(info.Target, info.Override)
+}
+
+// newBench takes the kernels for the same processor as the runtime's own.
 func (r *rig) newBench() (b *bench, err error) {
 	b = &bench{rig: r}
 	if b.queue, err = r.newQueue(); err != nil {
 		return nil, err
 	}
-	if b.objects, err = loader.Select(probeKernels, loader.Target{Processor: r.gpu.Info().CodeTarget().String()}); err != nil {
+	if b.objects, err = loader.Select(probeKernels, loader.Target{Processor: r.chip().Family.BlitCode}); err != nil {
 		return nil, err
 	}
 	// The instruction prefetcher reads past the last kernel's end.

@@ -161,6 +161,9 @@ func probeSDMA(r *rig) error {
 		return err
 	}
 	q, err := queue.NewSDMA(r.ctx, r.gpu, r.signals, r.queueConfig())
+	if errors.Is(err, errors.ErrUnsupported) && r.chip().NoSDMA {
+		return skip("ROCr and gokfd use no copy engine on this chip")
+	}
 	if err != nil {
 		return err
 	}
