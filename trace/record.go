@@ -27,7 +27,7 @@ type Trace struct {
 
 // A Header says where a trace was made.
 type Header struct {
-	Source    string // "recorder" or "ebpf"
+	Source    string // "recorder", "ebpf" or "ptrace"
 	OS, Arch  string // as GOOS and GOARCH
 	Driver    string // the driver's description of itself, if known
 	Simulated bool   // the driver is known to be a simulator

@@ -185,8 +185,18 @@ func (p *process) addWait(s *step, r *Record, outputs []field) {
 	}
 }
 
-// deviceKind drops a render node's number, which is the machine's choice.
-func deviceKind(path string) string { return strings.TrimRight(path, "0123456789") }
+// deviceKind drops what is the machine's choice: a render node's number, and
+// which of its names FreeBSD has for a node.
+func deviceKind(path string) string {
+	kind := strings.TrimRight(path, "0123456789")
+	switch kind {
+	case ioctl.KFDPath + "/":
+		return ioctl.KFDPath
+	case "/dev/drm/":
+		return "/dev/dri/renderD"
+	}
+	return kind
+}
 
 func presence(v uint64) string {
 	if v == 0 {

@@ -13,20 +13,21 @@ import (
 	"github.com/gokfd/gokfd/trace"
 )
 
-const synopsis = `Usage: kfdtrace [-json] [-o FILE] [-summary] [-buffer MIB] (-- COMMAND... | -p PID)
+const synopsis = `Usage: kfdtrace [-json] [-o FILE] [-summary] [-buffer MIB] [-ptrace] (-- COMMAND... | -p PID)
        kfdtrace show [-json] [-summary] FILE
        kfdtrace diff [-all] A B
 
 Trace, show and compare the calls of a process to the AMD KFD driver.
 
-The first form follows any Linux process and its children, and needs root, or
-CAP_BPF and CAP_PERFMON. It exits with the status of COMMAND. On every system,
-and with no privileges, a gokfd program saves its own trace in $GOKFD_TRACE.
+The first form follows any process and its children, and exits with the status
+of COMMAND. It uses eBPF on Linux as root, or with CAP_BPF and CAP_PERFMON, as
+-p must. Otherwise, and on FreeBSD, it uses ptrace, which is slower. On every
+system a gokfd program can also save its own trace in $GOKFD_TRACE.
 
 show prints a saved trace. diff lines up two, and shows where they diverge; it
 exits 0 if they agree, 1 if they do not, and 2 if it cannot compare them.`
 
-const examples = `  sudo kfdtrace -- rocminfo
+const examples = `  kfdtrace -- rocminfo
   sudo kfdtrace -o linux.trace -p 4242
   GOKFD_TRACE=freebsd.trace vecadd
   kfdtrace show freebsd.trace
@@ -35,6 +36,7 @@ const examples = `  sudo kfdtrace -- rocminfo
 type command struct {
 	*cli.Command
 	json, summary, all bool
+	ptrace             bool
 	output             string
 	pid, buffer        int
 }
@@ -48,7 +50,8 @@ func run(args []string, stdout, stderr io.Writer) (status int) {
 	c.StringVar(&c.output, "o", "", "save the trace in `FILE`, as JSON, and print only the summary")
 	c.BoolVar(&c.summary, "summary", false, "print only the summary")
 	c.IntVar(&c.pid, "p", 0, "trace the running process `PID` until it exits or you interrupt")
-	c.IntVar(&c.buffer, "buffer", 16, "size of the kernel's event buffer in `MIB`; raise it if events are lost")
+	c.IntVar(&c.buffer, "buffer", 16, "size of eBPF's event buffer in `MIB`; raise it if events are lost")
+	c.BoolVar(&c.ptrace, "ptrace", false, "use ptrace even where eBPF is allowed")
 	c.BoolVar(&c.all, "all", false, "make diff show every difference")
 	if status, done := c.ParseArgs(args); done {
 		return status
@@ -79,7 +82,7 @@ func run(args []string, stdout, stderr io.Writer) (status int) {
 // strayFlag returns the name of a given flag that has no meaning for verb.
 func (c *command) strayFlag(verb string) (name string) {
 	allowed := map[string][]string{
-		"tracing": {"json", "o", "summary", "p", "buffer"},
+		"tracing": {"json", "o", "summary", "p", "buffer", "ptrace"},
 		"show":    {"json", "summary"},
 		"diff":    {"all"},
 	}[verb]

@@ -55,6 +55,11 @@ func (c *command) newPrinter(w io.Writer, h trace.Header) *printer {
 
 func (p *printer) print(r *trace.Record) {
 	p.summary.Add(r)
+	p.write(r)
+}
+
+// write prints a record without counting it.
+func (p *printer) write(r *trace.Record) {
 	switch {
 	case p.err != nil:
 	case p.json != nil:

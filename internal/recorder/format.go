@@ -16,7 +16,7 @@ const Version = 1
 // A Header says where a trace was made.
 type Header struct {
 	Version   int    `json:"kfdtrace"`
-	Source    string `json:"source"` // "recorder" or "ebpf"
+	Source    string `json:"source"` // "recorder", "ebpf" or "ptrace"
 	OS        string `json:"os"`
 	Arch      string `json:"arch"`
 	Driver    string `json:"driver,omitempty"`
@@ -72,8 +72,8 @@ var Arrays = [...]Array{
 	{ioctl.DRM_IOCTL_AMDGPU_INFO, 0, 8, 8},
 }
 
-// arrayOf returns the place of the array that args points to, if any.
-func arrayOf(req ioctl.Request, args []byte) (addr uintptr, size int) {
+// ArrayOf returns the place of the array that args points to, if any.
+func ArrayOf(req ioctl.Request, args []byte) (addr uintptr, size int) {
 	for _, a := range Arrays {
 		if a.Request == req && len(args) == req.Size() {
 			bytes := uint64(binary.LittleEndian.Uint32(args[a.Count:])) * uint64(a.Bits) / 8
@@ -99,6 +99,13 @@ func ErrnoName(err error) string {
 		return "ERESTARTSYS"
 	case 524:
 		return "ENOTSUPP"
+	}
+	// These have two names each, and FreeBSD prefers the other.
+	switch errno {
+	case syscall.EAGAIN:
+		return "EAGAIN"
+	case syscall.EOPNOTSUPP:
+		return "ENOTSUP"
 	}
 	if name := errnoName(errno); name != "" {
 		return name

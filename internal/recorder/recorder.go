@@ -127,7 +127,7 @@ func (d *driver) Ioctl(fd int, req ioctl.Request, arg unsafe.Pointer) error {
 func snapshot(req ioctl.Request, arg unsafe.Pointer) (args, array string) {
 	defer runtime.KeepAlive(arg) // on the heap, since it escapes to the wrapped driver
 	b := peek(uintptr(arg), min(req.Size(), MaxArgs))
-	addr, size := arrayOf(req, b)
+	addr, size := ArrayOf(req, b)
 	return hex.EncodeToString(b), hex.EncodeToString(peek(addr, size))
 }
 

@@ -1,7 +1,5 @@
 package ebpf
 
-import "golang.org/x/sys/unix"
-
 // Where struct pt_regs holds a system call, on entry and on exit.
 const (
 	regsSize   = 168
@@ -9,6 +7,3 @@ const (
 )
 
 var regsArgs = [6]int16{112, 104, 96, 56, 72, 64} // di, si, dx, r10, r8, r9
-
-// oldCalls holds the system calls that newer architectures lack.
-var oldCalls = map[int32]call{unix.SYS_OPEN: callOpen, unix.SYS_DUP2: callDup}

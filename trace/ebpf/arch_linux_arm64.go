@@ -7,5 +7,3 @@ const (
 )
 
 var regsArgs = [6]int16{272, 8, 16, 24, 32, 40} // orig_x0, then x1 to x5
-
-var oldCalls map[int32]call

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gokfd/gokfd/internal/capture"
 )
 
 // findTarget identifies the process of /proc/name in its own PID namespace,
@@ -45,7 +47,7 @@ func openDevices(pid int) (fds []int) {
 	entries, _ := os.ReadDir(dir)
 	for _, e := range entries {
 		path, _ := os.Readlink(dir + e.Name())
-		if fd, err := strconv.Atoi(e.Name()); err == nil && isDevice(path) {
+		if fd, err := strconv.Atoi(e.Name()); err == nil && capture.IsDevice(path) {
 			fds = append(fds, fd)
 		}
 	}

@@ -12,36 +12,9 @@ import (
 	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
+	"github.com/gokfd/gokfd/internal/capture"
 	"github.com/gokfd/gokfd/internal/recorder"
 )
-
-// A call is a system call, or several that we treat alike.
-type call uint32
-
-const (
-	callIoctl call = iota
-	callMmap
-	callOpen
-	callOpenAt
-	// The rest tell which descriptors are the devices'.
-	callClose
-	callCloseRange
-	callDup
-	callFcntl
-	callExec
-)
-
-func tracedCalls() map[int32]call {
-	calls := map[int32]call{
-		unix.SYS_IOCTL: callIoctl, unix.SYS_MMAP: callMmap,
-		unix.SYS_OPENAT: callOpenAt, unix.SYS_OPENAT2: callOpenAt,
-		unix.SYS_CLOSE: callClose, unix.SYS_CLOSE_RANGE: callCloseRange,
-		unix.SYS_DUP: callDup, unix.SYS_DUP3: callDup, unix.SYS_FCNTL: callFcntl,
-		unix.SYS_EXECVE: callExec, unix.SYS_EXECVEAT: callExec,
-	}
-	maps.Copy(calls, oldCalls)
-	return calls
-}
 
 // An eventHeader starts what the kernel sends as a call begins or returns. The
 // ioctl's argument or the path follows it, then the array.
@@ -50,7 +23,7 @@ type eventHeader struct {
 	lost     uint64 // events so far
 	thread   uint64 // unique across namespaces
 	tid, pid uint32
-	call     call
+	call     capture.Call
 	exit     uint32
 	ret      int64
 	args     [6]uint64
@@ -73,7 +46,6 @@ const (
 	atData     = int16(unsafe.Sizeof(eventHeader{}))
 
 	maxEvent = uint32(atData) + recorder.MaxArgs + recorder.MaxArray
-	maxPath  = 64
 )
 
 // The programs' stack, as offsets from the frame pointer.
@@ -226,7 +198,7 @@ func classify() asm.Instructions {
 			asm.LoadMem(asm.R0, asm.RFP, stackRegs+regsNumber, asm.Word),
 		},
 	)
-	calls := tracedCalls()
+	calls := capture.LinuxCalls()
 	for _, number := range slices.Sorted(maps.Keys(calls)) {
 		insns = append(insns, asm.Mov.Imm(rSpare, int32(calls[number])), asm.JEq.Imm(asm.R0, number, "classified"))
 	}
@@ -274,23 +246,23 @@ func readData() asm.Instructions {
 		asm.Instructions{
 			asm.Mov.Reg(asm.R0, rSpare),
 			asm.Mov.Imm(rSpare, 0),
-			asm.JEq.Imm(asm.R0, int32(callIoctl), "ioctl"),
-			asm.JEq.Imm(asm.R0, int32(callMmap), "mmap"),
-			asm.JEq.Imm(asm.R0, int32(callFcntl), "fcntl"),
+			asm.JEq.Imm(asm.R0, int32(capture.Ioctl), "ioctl"),
+			asm.JEq.Imm(asm.R0, int32(capture.Mmap), "mmap"),
+			asm.JEq.Imm(asm.R0, int32(capture.Fcntl), "fcntl"),
 			loadArg(asm.R3, 0, asm.DWord),
-			asm.JEq.Imm(asm.R0, int32(callOpen), "open"),
+			asm.JEq.Imm(asm.R0, int32(capture.Open), "open"),
 			loadArg(asm.R3, 1, asm.DWord),
-			asm.JNE.Imm(asm.R0, int32(callOpenAt), "send"),
+			asm.JNE.Imm(asm.R0, int32(capture.OpenAt), "send"),
 		},
 		label("open"),
 		pointer(asm.R1, rEvent, atData),
 		asm.Instructions{
-			asm.Mov.Imm(asm.R2, maxPath),
+			asm.Mov.Imm(asm.R2, capture.MaxPath),
 			asm.FnProbeReadUserStr.Call(),
 			asm.JSLE.Imm(asm.R0, 0, "done"),
 			asm.LoadMem(asm.R0, rEvent, atData, asm.Word),
 			asm.JNE.Imm(asm.R0, devPrefix, "done"),
-			asm.Mov.Imm(rDataLen, maxPath),
+			asm.Mov.Imm(rDataLen, capture.MaxPath),
 			asm.Ja.Label("send"),
 
 			loadArg(asm.R0, 3, asm.Word).WithSymbol("mmap"),

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -20,6 +21,7 @@ import (
 	"github.com/cilium/ebpf/rlimit"
 	"golang.org/x/sys/unix"
 
+	"github.com/gokfd/gokfd/internal/capture"
 	"github.com/gokfd/gokfd/trace"
 )
 
@@ -40,7 +42,8 @@ type session struct {
 	links  []link.Link
 	halt   sync.Once
 
-	assembler assembler
+	start     uint64 // when tracing began
+	assembler *capture.Assembler
 	sample    ringbuf.Record
 	ended     bool
 }
@@ -95,7 +98,7 @@ func (c Config) attach(pid int) (*Tracer, error) {
 		return nil, err
 	}
 	for _, fd := range openDevices(pid) {
-		t.assembler.devices[descriptor{uint32(target.pid), fd}] = true
+		t.assembler.AddDevice(int(target.pid), fd)
 	}
 	t.stopAt(exit)
 	return t, nil
@@ -110,7 +113,7 @@ func (c Config) open(target target) (*Tracer, error) {
 	}
 	t := new(Tracer)
 	t.target = target
-	t.assembler = assembler{start: now(), entered: make(map[uint64]*event), devices: make(map[descriptor]bool)}
+	t.start, t.assembler = now(), capture.NewAssembler()
 	if err := t.load(1 << bits.Len(uint(max(c.BufferSize, minBufferSize)-1))); err != nil {
 		t.Close()
 		return nil, explain(err)
@@ -200,29 +203,30 @@ func (s *session) stopAt(process *os.File) {
 }
 
 func (s *session) next() (*trace.Record, error) {
-	a := &s.assembler
-	for len(a.ready) == 0 {
+	a := s.assembler
+	for {
+		r := a.Next()
+		if r != nil {
+			return r, nil
+		}
 		if s.ended {
 			return nil, io.EOF
 		}
 		switch err := s.reader.ReadInto(&s.sample); {
 		case err == nil:
-			a.add(parseEvent(s.sample.RawSample))
+			a.Add(parseEvent(s.sample.RawSample, s.start))
 		case errors.Is(err, ringbuf.ErrFlushed):
 			var lost uint64
 			if err := s.lost.Lookup(uint32(0), &lost); err != nil {
 				return nil, fmt.Errorf("reading the count of lost events: %w", err)
 			}
-			a.noteLost(lost, now())
-			a.finish()
+			a.NoteLost(lost, time.Duration(now()-s.start))
+			a.Finish()
 			s.ended = true
 		default:
 			return nil, fmt.Errorf("reading events: %w", err)
 		}
 	}
-	r := a.ready[0]
-	a.ready = a.ready[1:]
-	return r, nil
 }
 
 func (s *session) stop() {

@@ -10,7 +10,7 @@ import (
 	"github.com/gokfd/gokfd/trace"
 )
 
-var errUnsupported = fmt.Errorf("%w: tracing another process needs Linux on amd64 or arm64; "+
+var errUnsupported = fmt.Errorf("%w: tracing with eBPF needs Linux on amd64 or arm64; "+
 	"a gokfd program traces itself on any system with GOKFD_TRACE=FILE", errors.ErrUnsupported)
 
 type session struct{}

@@ -1,3 +1,5 @@
+//go:build linux || freebsd
+
 package cli
 
 import (
@@ -13,6 +15,6 @@ func InForeground() bool {
 		return false
 	}
 	defer tty.Close()
-	group, err := unix.IoctlGetUint32(int(tty.Fd()), unix.TIOCGPGRP)
-	return err == nil && int(group) == unix.Getpgrp()
+	group, err := unix.IoctlGetInt(int(tty.Fd()), unix.TIOCGPGRP)
+	return err == nil && group == unix.Getpgrp()
 }

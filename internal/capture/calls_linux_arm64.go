@@ -1,0 +1,3 @@
+package capture
+
+var oldCalls map[int32]Call
