@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"slices"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/kfd/ioctl"
@@ -112,7 +113,11 @@ func (p *Process) acquireVM(node *topology.Node) (*space, error) {
 		p.k.spaces[node.GPUID] = s
 	}
 	if !s.acquired {
-		if err := call(p, ioctl.AMDKFD_IOC_ACQUIRE_VM, &ioctl.AcquireVMArgs{DRMFD: uint32(s.renderFD), GPUID: node.GPUID}); err != nil {
+		err := call(p, ioctl.AMDKFD_IOC_ACQUIRE_VM, &ioctl.AcquireVMArgs{DRMFD: uint32(s.renderFD), GPUID: node.GPUID})
+		if errors.Is(err, syscall.EBUSY) {
+			return nil, fmt.Errorf("%w (%s)", err, knownAlready)
+		}
+		if err != nil {
 			return nil, err
 		}
 		s.acquired = true

@@ -183,12 +183,17 @@ func (p *Process) openNode(path string) (int, error) {
 	}
 }
 
+// knownAlready explains a refusal by a driver that met the process before.
+const knownAlready = "KFD already knows this process: another GPU runtime is in it or, on FreeBSD, the port's record survives exec, so start this program as a child process"
+
 func (p *Process) readVersion() (minor int, err error) {
 	var v ioctl.GetVersionArgs
-	if err := call(p, ioctl.AMDKFD_IOC_GET_VERSION, &v); err != nil {
-		return 0, err
-	}
+	err = call(p, ioctl.AMDKFD_IOC_GET_VERSION, &v)
 	switch {
+	case errors.Is(err, syscall.EBADF):
+		return 0, fmt.Errorf("%w (%s)", err, knownAlready)
+	case err != nil:
+		return 0, err
 	case v.MajorVersion == 0 && v.MinorVersion == 0:
 		return 0, errors.New("GET_VERSION succeeded and left version 0.0: the kernel's copy-out of ioctl results is broken")
 	case v.MajorVersion != 1:

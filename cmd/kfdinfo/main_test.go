@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -327,6 +328,26 @@ func TestProcesses(t *testing.T) {
 	runOn(m, "", "kfdinfo", "-ps").want(t, 0, `^GPU.*\n0 +gfx1100 +1000 +\? +2 MiB +0 +0\n1 +gfx90a +900 +train\? +3.0 GiB +1 +1\n$`, "^$")
 	runOn(m, "", "kfdinfo", "-ps", "-json").wantSample(t, "processes-v1.json")
 	piped(m.Tree.Text(), "kfdinfo -ps").want(t, 1, "^$", "running Linux machine")
+}
+
+// onFreeBSD is a machine whose driver is FreeBSD's.
+type onFreeBSD struct {
+	ioctl.Driver
+	machine topotest.Machine
+}
+
+func (m onFreeBSD) Topology() fs.FS                { return m.machine.Topology() }
+func (m onFreeBSD) Host() fs.FS                    { return m.machine.Host() }
+func (onFreeBSD) Capabilities() ioctl.Capabilities { return ioctl.Capabilities{Name: "FreeBSD amdkfd"} }
+
+func TestProcessesOnFreeBSD(t *testing.T) {
+	const proc = "sys/class/kfd/kfd/proc/"
+	m := onFreeBSD{machine: topotest.Machine{Tree: topotest.New(110003), Root: topotest.Tree{
+		"dev/dri/renderD128": "", "proc/100900/comm": "vecadd\n", "proc/100900/status": "Tgid:\t41\n",
+		proc + "100900/vram_4001": "2097152\n", proc + "100200/vram_4001": "0\n", proc + "100200/queues/0/size": "",
+	}}}
+	runOn(m, "", "kfdinfo", "-ps").want(t, 0, `OTHER QUEUES +THREAD\n0 +gfx1103 +- +\(gone\) +0 B +0 +0 +1 +100200\n0 +gfx1103 +41 +vecadd +2 MiB +0 +0 +0 +100900\n$`, "^$")
+	runOn(m, "", "kfdinfo", "-ps", "-json").want(t, 0, `(?s)"pid": 0,.*"thread": 100200,\s*"other_queues": 1.*"pid": 41`, "^$")
 }
 
 // partitioned returns cards of eight partitions. Each node has a link to every

@@ -50,4 +50,6 @@ const (
 
 	SIG_BLOCK   = 1
 	SIG_SETMASK = 3
+
+	SIGEMT = 7
 )

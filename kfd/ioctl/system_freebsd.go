@@ -67,6 +67,15 @@ func (syscalls) Sysctl(name string) ([]byte, freebsd.Errno) {
 	return data, errnoOf(err)
 }
 
+var _ freebsd.OIDs = syscalls{}
+
+func (syscalls) SysctlOID(oid []int32, in, out []byte) (int, freebsd.Errno) {
+	n := uintptr(len(out))
+	_, _, errno := unix.Syscall6(unix.SYS___SYSCTL, uintptr(unsafe.Pointer(&oid[0])), uintptr(len(oid)),
+		uintptr(unsafe.Pointer(&out[0])), uintptr(unsafe.Pointer(&n)), uintptr(unsafe.Pointer(unsafe.SliceData(in))), uintptr(len(in)))
+	return min(int(n), len(out)), freebsd.Errno(errno)
+}
+
 func (syscalls) Kldfind(file string) freebsd.Errno {
 	name, err := unix.BytePtrFromString(file)
 	if err != nil {

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -49,7 +50,7 @@ func ExplainOpen(src Source, path string, err error) error {
 	if errors.As(err, &pathErr) {
 		err = pathErr.Err
 	}
-	diag.Message = fmt.Sprintf("open %s: %v (%s)", path, err, advice)
+	diag.Message = fmt.Sprintf("open %s: %v (%s)", nodePath(src, path), err, advice)
 	return diag
 }
 
@@ -63,7 +64,7 @@ func CheckAccess(src Source, gpu *Node) error {
 	for _, path := range []string{ioctl.KFDPath, gpu.RenderNode()} {
 		info, err := fs.Stat(host, path[1:])
 		if err == nil {
-			err = mayOpen(path, info)
+			err = mayOpen(nodePath(src, path), info)
 		}
 		if err != nil {
 			return ExplainOpen(src, path, err)
@@ -72,6 +73,16 @@ func CheckAccess(src Source, gpu *Node) error {
 	return nil
 }
 
+// nodePath returns where the machine keeps the node that Linux has at path.
+func nodePath(src Source, path string) string {
+	if host, ok := src.Host().(interface{ NodePath(string) string }); ok {
+		return host.NodePath(path)
+	}
+	return path
+}
+
+const groupReadWrite = 0o060
+
 // permissionAdvice goes by the file's own group. Its name differs between
 // systems, and in a container it may have none, or another number.
 func permissionAdvice(src Source, path string) string {
@@ -79,18 +90,17 @@ func permissionAdvice(src Source, path string) string {
 	if host := src.Host(); host != nil {
 		info, _ = fs.Stat(host, strings.TrimPrefix(path, "/")) // the advice is then general
 	}
-	gid, ok := groupOf(info)
+	_, gid, ok := ownersOf(info)
 	switch {
-	case isFreeBSD(src) && (!ok || !inGroup(gid)):
-		return "run as root, or join group video with `pw groupmod video -m $USER` and log in again; if the device belongs to another group, give it to video in /etc/devfs.rules"
+	case isFreeBSD(src):
+		return freeBSDPermissionAdvice(src.Host(), nodePath(src, path), info)
 	case !ok:
 		return "add this user to the group that `ls -l " + path + "` shows, usually render, and log in again"
 	}
-	group, name := "group "+strconv.Itoa(gid), groupName(src.Host(), gid)
+	group, name := "group "+strconv.Itoa(gid), nameOf(src.Host(), "etc/group", gid)
 	if name != "" {
 		group += " (" + name + ")"
 	}
-	const groupReadWrite = 0o060
 	switch mode := info.Mode().Perm(); {
 	case mode&groupReadWrite != groupReadWrite:
 		return fmt.Sprintf("its mode %04o shuts out even its own %s; give it mode 0660 and a group that this user is in", mode, group)
@@ -102,16 +112,36 @@ func permissionAdvice(src Source, path string) string {
 	return fmt.Sprintf("it belongs to %s, which this process is not in; run `sudo usermod -aG %s $USER` and log in again, or start the container with --group-add %d", group, name, gid)
 }
 
+// freeBSDPermissionAdvice sends a user to group video only if that would help.
+func freeBSDPermissionAdvice(host fs.FS, path string, info fs.FileInfo) string {
+	const joinVideo = "run as root, or join group video with `pw groupmod video -m $USER` and log in again"
+	uid, gid, ok := ownersOf(info)
+	if !ok {
+		return joinVideo + "; if the device belongs to another group, give it to video in /etc/devfs.rules"
+	}
+	user := cmp.Or(nameOf(host, "etc/passwd", uid), strconv.Itoa(uid))
+	group := cmp.Or(nameOf(host, "etc/group", gid), strconv.Itoa(gid))
+	mode := info.Mode().Perm()
+	admitsGroup := mode&groupReadWrite == groupReadWrite
+	advice := "run as root, or open it to group video with `add path " + strings.TrimPrefix(path, "/dev/") + " mode 0660 group video` in /etc/devfs.rules"
+	if admitsGroup && inGroup(gid) {
+		advice = "this process is in that group, so look for a jail or a MAC policy"
+	} else if admitsGroup && group == "video" {
+		advice = joinVideo
+	}
+	return fmt.Sprintf("it belongs to %s:%s, with mode %04o; %s", user, group, mode, advice)
+}
+
 func inGroup(gid int) bool {
 	groups, _ := os.Getgroups() // without them the effective group decides
 	return gid == os.Getegid() || slices.Contains(groups, gid)
 }
 
-// groupName reads /etc/group itself, as os/user would bring in cgo.
-func groupName(host fs.FS, gid int) string {
-	data, _ := fs.ReadFile(host, "etc/group") // no file, no name
+// nameOf reads etc/group or etc/passwd itself, as os/user would bring in cgo.
+func nameOf(host fs.FS, file string, id int) string {
+	data, _ := fs.ReadFile(host, file) // no file, no name
 	for line := range strings.Lines(string(data)) {
-		if f := strings.Split(line, ":"); len(f) > 2 && f[2] == strconv.Itoa(gid) {
+		if f := strings.Split(line, ":"); len(f) > 2 && f[2] == strconv.Itoa(id) {
 			return f[0]
 		}
 	}

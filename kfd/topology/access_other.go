@@ -4,6 +4,6 @@ package topology
 
 import "io/fs"
 
-func groupOf(fs.FileInfo) (gid int, ok bool) { return 0, false }
+func ownersOf(fs.FileInfo) (uid, gid int, ok bool) { return 0, 0, false }
 
 func mayOpen(string, fs.FileInfo) error { return nil }

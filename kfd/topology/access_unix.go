@@ -9,20 +9,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// groupOf returns the group that owns a file, if info says.
-func groupOf(info fs.FileInfo) (gid int, ok bool) {
+// ownersOf returns the user and the group that own a file, if info says.
+func ownersOf(info fs.FileInfo) (uid, gid int, ok bool) {
 	if info != nil {
 		if st, ok := info.Sys().(*syscall.Stat_t); ok {
-			return int(st.Gid), true
+			return int(st.Uid), int(st.Gid), true
 		}
 	}
-	return 0, false
+	return 0, 0, false
 }
 
 // mayOpen asks the kernel about a device of this machine, since the mode shows
 // neither access control lists nor device cgroups.
 func mayOpen(path string, info fs.FileInfo) error {
-	if _, local := groupOf(info); !local {
+	if _, _, local := ownersOf(info); !local {
 		return nil
 	}
 	if err := unix.Access(path, unix.R_OK|unix.W_OK); err == unix.EACCES || err == unix.EPERM {

@@ -15,7 +15,8 @@ const processDir = "sys/class/kfd/kfd/proc"
 
 // A Usage is what one process holds on one GPU. See also [GPUUsage].
 type Usage struct {
-	// PID is the process's number outside any container.
+	// PID is the process's number outside any container. On FreeBSD it is 0 if
+	// the process has gone and left this behind, or is hidden from this user.
 	PID int
 	// Command is its name, or empty if this process cannot see it.
 	Command       string
@@ -23,6 +24,13 @@ type Usage struct {
 	VRAM          uint64 // bytes; on an APU the kernel may count too few
 	ComputeQueues int
 	SDMAQueues    int
+
+	// Thread is set only on FreeBSD: the thread that opened KFD, by which the
+	// driver knows the process.
+	Thread int
+	// OtherQueues counts those of which FreeBSD tells neither the kind nor the
+	// GPU. They stand with the first GPU that the process has.
+	OtherQueues int
 }
 
 // Processes lists who holds memory or queues on each GPU, by PID and then by
@@ -30,6 +38,9 @@ type Usage struct {
 // [errors.ErrUnsupported] where src keeps no such list.
 func Processes(src Source) ([]Usage, error) {
 	host := src.Host()
+	if isFreeBSD(src) {
+		return freeBSDProcesses(host)
+	}
 	if !exists(host, processDir) {
 		return nil, fmt.Errorf("listing processes needs /%s of a running Linux machine: %w", processDir, errors.ErrUnsupported)
 	}

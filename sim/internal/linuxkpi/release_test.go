@@ -84,6 +84,31 @@ func TestNothingIsHeldAfterAnyFailedStep(t *testing.T) {
 	}
 }
 
+func TestOpenAfterExecSaysWhy(t *testing.T) {
+	m := bootUnchecked(t, linuxkpi.Config{}, freebsd.Options{}, "gfx1103")
+	if runtime.GOOS != "linux" && runtime.GOOS != "freebsd" {
+		t.Skip("the fake kernel cannot tell threads apart here")
+	}
+	// The kernel knows the process by a thread of the program that ran before.
+	former := freebsd.New(m.kernel, freebsd.Options{})
+	defer former.Stop()
+	must(former.Open(ioctl.KFDPath))
+	_, err := kfd.Open(m)
+	if !errors.Is(err, syscall.EBADF) || !strings.Contains(err.Error(), "survives exec, so start this program as a child process") {
+		t.Errorf("Open: %v", err)
+	}
+
+	// A port that serves every thread refuses only the second address space.
+	m = bootUnchecked(t, linuxkpi.Config{}, freebsd.Options{}, "gfx1103")
+	p := must(kfd.Open(m))
+	defer p.Close()
+	m.tap.setIntercept(func(ioctl.Request, unsafe.Pointer, func() freebsd.Errno) freebsd.Errno { return freebsd.EBUSY })
+	_, err = p.Acquire(p.System().GPUs[0])
+	if !errors.Is(err, syscall.EBUSY) || !strings.Contains(err.Error(), "survives exec") {
+		t.Errorf("Acquire: %v", err)
+	}
+}
+
 const victimEnv = "LINUXKPI_TEST_VICTIM"
 
 // victim holds a queue until a signal comes, and prints what the kernel holds
@@ -93,16 +118,27 @@ func victim(t *testing.T, mode string) {
 		t.Setenv(freebsd.OwnSignalsEnv, "1")
 	}
 	own := make(chan os.Signal, 1)
-	if mode != "default" {
+	if mode == "own" {
 		signal.Notify(own, os.Interrupt)
 	}
 	m := bootUnchecked(t, linuxkpi.Config{}, freebsd.Options{ReleaseOnSignal: true}, "gfx1103")
 	newQueue(t, acquire(t, m))
 	m.tap.setIntercept(func(_ ioctl.Request, _ unsafe.Pointer, kernel func() freebsd.Errno) freebsd.Errno {
-		defer func() { fmt.Println(m.holdings()) }()
+		time.Sleep(time.Millisecond) // for the writer to get ahead of the release
+		defer func() { fmt.Fprintln(os.Stderr, m.holdings()) }()
 		return kernel()
 	})
-	fmt.Println(m.holdings())
+	if mode == "socket" {
+		r, w, _ := os.Pipe()
+		r.Close()
+		fmt.Fprintln(w) // SIGPIPE, of which a Go program does not die
+		time.Sleep(50 * time.Millisecond)
+	}
+	fmt.Fprintln(os.Stderr, m.holdings())
+	for mode == "head" {
+		fmt.Println("more")
+		time.Sleep(time.Millisecond)
+	}
 	select {
 	case <-own:
 		time.Sleep(50 * time.Millisecond) // for a release that should not come
@@ -127,25 +163,35 @@ func TestSignalsReleaseEverythingAndStillKill(t *testing.T) {
 	}{
 		{"default", syscall.SIGINT, "signal: interrupt", true},
 		{"default", syscall.SIGTERM, "signal: terminated", true},
+		{"default", syscall.SIGQUIT, "exit status 2", true},
+		{"default", syscall.SIGABRT, "exit status 2", true},
+		{"default", syscall.SIGSEGV, "exit status 2", true},
+		{"head", syscall.SIGPIPE, "signal: broken pipe", true},
+		{"socket", syscall.SIGTERM, "signal: terminated", true},
 		{"own", syscall.SIGINT, "exit status 3", false},
 	} {
 		t.Run(fmt.Sprint(c.mode, " ", c.sig), func(t *testing.T) {
+			t.Parallel()
 			if signal.Ignored(c.sig) && c.mode == "default" {
 				t.Skip("the signal is ignored here, as in a background job")
 			}
 			cmd := exec.CommandContext(deadline(t), os.Args[0], "-test.run=^TestSignalsReleaseEverythingAndStillKill$")
-			cmd.Env, cmd.Stderr = append(os.Environ(), victimEnv+"="+c.mode), os.Stderr
-			out := bufio.NewReader(must(cmd.StdoutPipe()))
+			cmd.Env = append(os.Environ(), victimEnv+"="+c.mode, "GOTRACEBACK=single")
+			out, head := bufio.NewReader(must(cmd.StderrPipe())), must(cmd.StdoutPipe())
+			end := func() error { return cmd.Process.Signal(c.sig) }
+			if c.mode == "head" {
+				end = head.Close
+			}
 			if err := cmd.Start(); err != nil {
 				t.Fatal(err)
 			}
 			first, _ := out.ReadString('\n')
-			if err := cmd.Process.Signal(c.sig); err != nil || !strings.HasPrefix(first, "1 queues") {
+			if err := end(); err != nil || !strings.HasPrefix(first, "1 queues") {
 				t.Errorf("the victim said %q; signal: %v", first, err)
 			}
 			rest := string(must(io.ReadAll(out)))
 			_ = cmd.Wait()
-			if end := cmd.ProcessState.String(); end != c.end || strings.HasSuffix(rest, nothing+"\n") != c.released {
+			if end := cmd.ProcessState.String(); end != c.end || strings.Contains(rest, nothing+"\n") != c.released {
 				t.Errorf("the victim ended with %s, having said:\n%s", end, rest)
 			}
 		})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 
 	"github.com/gokfd/gokfd/kfd/topology"
 )
@@ -18,6 +19,8 @@ type holder struct {
 	VRAM          uint64 `json:"vram_bytes"`
 	ComputeQueues int    `json:"compute_queues"`
 	SDMAQueues    int    `json:"sdma_queues"`
+	Thread        int    `json:"thread,omitempty"`
+	OtherQueues   int    `json:"other_queues,omitempty"`
 }
 
 // holders lists who holds the visible GPUs, in their order.
@@ -36,7 +39,7 @@ func (r *Report) holders() ([]holder, error) {
 	}
 	for _, u := range all {
 		if i, ok := index[u.GPUID]; ok {
-			list = append(list, holder{i, r.GPUs[i].ID, u.PID, u.Command, u.VRAM, u.ComputeQueues, u.SDMAQueues})
+			list = append(list, holder{i, r.GPUs[i].ID, u.PID, u.Command, u.VRAM, u.ComputeQueues, u.SDMAQueues, u.Thread, u.OtherQueues})
 		}
 	}
 	slices.SortStableFunc(list, func(a, b holder) int { return a.GPU - b.GPU })
@@ -54,9 +57,22 @@ func (r *Report) Processes(w io.Writer) error {
 
 func (r *Report) holderTable(w io.Writer, list []holder) error {
 	t := table(w)
-	fmt.Fprintln(t, "GPU\tTARGET\tPID\tCOMMAND\tVRAM\tCOMPUTE QUEUES\tSDMA QUEUES")
+	fmt.Fprint(t, "GPU\tTARGET\tPID\tCOMMAND\tVRAM\tCOMPUTE QUEUES\tSDMA QUEUES")
+	byThread := len(list) > 0 && list[0].Thread != 0 // as on FreeBSD
+	if byThread {
+		fmt.Fprint(t, "\tOTHER QUEUES\tTHREAD")
+	}
+	fmt.Fprintln(t)
 	for _, u := range list {
-		fmt.Fprintf(t, "%d\t%v\t%d\t%s\t%s\t%d\t%d\n", u.GPU, r.GPUs[u.GPU].Target, u.PID, cmp.Or(u.Command, "?"), size(u.VRAM), u.ComputeQueues, u.SDMAQueues)
+		pid, command := strconv.Itoa(u.PID), cmp.Or(u.Command, "?")
+		if byThread && u.PID == 0 {
+			pid, command = "-", "(gone)"
+		}
+		fmt.Fprintf(t, "%d\t%v\t%s\t%s\t%s\t%d\t%d", u.GPU, r.GPUs[u.GPU].Target, pid, command, size(u.VRAM), u.ComputeQueues, u.SDMAQueues)
+		if byThread {
+			fmt.Fprintf(t, "\t%d\t%d", u.OtherQueues, u.Thread)
+		}
+		fmt.Fprintln(t)
 	}
 	return t.Flush()
 }
