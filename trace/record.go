@@ -2,7 +2,7 @@
 // process makes to the AMD KFD driver.
 //
 // A trace comes from any gokfd program that runs with GOKFD_TRACE=FILE, or from
-// any Linux process through package [github.com/gokfd/gokfd/trace/ebpf]. It
+// any process through kfdtrace or [github.com/gokfd/gokfd/trace/ebpf]. It
 // holds the bytes that crossed the system call, so one made on any system can
 // be read on any other.
 package trace

@@ -46,6 +46,7 @@ func TestDiff(t *testing.T) {
 	good := sample(t)
 	bad := sample(t, `"name":"SET_MEMORY_POLICY"`, `"call":"lost","lost":2`, `"name":"SET_TRAP_HANDLER"`, `"errno":"ESRCH"`, `"name":"DESTROY_EVENT"`, `"errno":"EINVAL"`)
 	expect(t, 0, `the traces agree\nstderr:$`, "diff", good, sample(t, "a1d3", "efbe"))
+	expect(t, 0, `the traces agree\nstderr:$`, "diff", good, sample(t, "/dev/kfd", "/dev/kfd/0", "/dev/dri/renderD", "/dev/drm/"))
 	expect(t, 1, `first divergence: SET_MEMORY_POLICY is only in A\n  A #19 SET_MEMORY_POLICY\(.*`+
 		`first different answer from the driver: SET_TRAP_HANDLER: the result is ok in A, ESRCH in B\n.*`+
 		`-all shows 3 more\nstderr:.*lost events`, "diff", good, bad)
@@ -54,7 +55,7 @@ func TestDiff(t *testing.T) {
 }
 
 func TestMisuse(t *testing.T) {
-	for _, args := range []string{"", "--", "-p 1 -- true", "-p -1", "-buffer 0 true", "-all true", "-json -summary true", "show", "show -o x y", "diff a", "diff -json a b"} {
+	for _, args := range []string{"", "--", "-p 1 -- true", "-p -1", "-buffer 0 true", "-all true", "-ptrace -p 1", "show -ptrace x", "-json -summary true", "show", "show -o x y", "diff a", "diff -json a b"} {
 		expect(t, 2, `^stderr:kfdtrace: .*-h`, strings.Fields(args)...)
 	}
 	expect(t, 1, `^stderr:kfdtrace: open missing.trace`, "-o", "missing/trace", "--", "diff")

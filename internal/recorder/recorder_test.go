@@ -182,3 +182,11 @@ func TestFromEnv(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestErrnosHaveOneNameOnEverySystem(t *testing.T) {
+	for errno, want := range map[syscall.Errno]string{syscall.EAGAIN: "EAGAIN", syscall.EOPNOTSUPP: "ENOTSUP"} {
+		if got := ErrnoName(errno); got != want {
+			t.Errorf("%v is named %s, want %s", errno, got, want)
+		}
+	}
+}
