@@ -133,7 +133,11 @@ func (r results) trace(t *testing.T, name string) *trace.Trace {
 // checkTracer requires that eBPF and the recorder saw the same bytes.
 func (r results) checkTracer(t *testing.T) {
 	r.match(t, "summary", "WAIT_EVENTS", "events lost: 0")
-	outside := r.trace(t, "ebpf").Records
+	captured := r.trace(t, "ebpf")
+	if captured.Header.Source != "ebpf" {
+		t.Errorf("kfdtrace fell back on %s", captured.Header.Source)
+	}
+	outside := captured.Records
 	var pids []int
 	for i, rec := range outside {
 		if rec.Errno == "ERESTARTSYS" { // the kernel turns it into EINTR after the tracepoint
