@@ -20,9 +20,11 @@ type image struct {
 
 // imageAt returns the code object that holds an instruction, or one that knows
 // nothing. Any runtime's starts with its ELF header, on a page boundary.
+// A guest's is never read, since its tables could take any time and memory.
 func (v *vm) imageAt(pc uint64) *image {
 	b, page := v.bufferAt(pc), pc-pc%gpuPage
-	for at := page; b != nil && b.has(at) && b.isFilled(b.chunkAt(at)); at -= gpuPage {
+	_, inGuest := v.driver.(*Space)
+	for at := page; !inGuest && b != nil && b.has(at) && b.isFilled(b.chunkAt(at)); at -= gpuPage {
 		found := b.images[at]
 		if found == nil || found.header != v.headerAt(found.base) { // other code may have replaced it
 			found = v.readImage(b, at)

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"debug/elf"
 	"slices"
 	"testing"
 
@@ -101,5 +102,16 @@ func TestSpacesShareOneBoundedTLB(t *testing.T) {
 	}
 	if n := len(bus.m.spaces.tlb); n > 1<<16 {
 		t.Errorf("the TLB has %d entries", n)
+	}
+}
+
+func TestGuestsSymbolsAreNotRead(t *testing.T) {
+	s, bus := newFlatSpace(t)
+	header := elf.Header64{Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1, 64}, Type: uint16(elf.ET_DYN), Machine: uint16(elf.EM_AMDGPU)}
+	copy(bus.memory[SmallPage:], bytesOf(&header))
+	bus.m.mu.Lock()
+	defer bus.m.mu.Unlock()
+	if found := s.v.imageAt(SmallPage + 256); found.base != 0 {
+		t.Errorf("the code object at %#x was read", found.base)
 	}
 }

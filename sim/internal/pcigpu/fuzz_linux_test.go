@@ -1,6 +1,7 @@
 package pcigpu_test
 
 import (
+	"hash/crc64"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -164,11 +165,11 @@ func (v *vandal) act() {
 // outside the guest's memory. First its processes go wrong, and then its kernel.
 func FuzzGuest(f *testing.F) {
 	const mishaps = 24
-	for seed := range uint64(24) {
-		f.Add(seed)
+	for seed := range byte(24) {
+		f.Add([]byte{seed})
 	}
-	f.Fuzz(func(t *testing.T, seed uint64) {
-		v := newVandal(t, seed)
+	f.Fuzz(func(t *testing.T, seed []byte) { // the fuzzer moves a number only by small steps
+		v := newVandal(t, crc64.Checksum(seed, crc64.MakeTable(crc64.ECMA)))
 		for i := range uint32(mishaps) {
 			q := v.haveMishap(1 + i)
 			if v.IntN(4) > 0 { // the others stay behind, off the hardware
