@@ -11,9 +11,10 @@ import (
 	"github.com/gokfd/gokfd/internal/plural"
 )
 
-// A Local is the argument for one of OpenCL's __local pointers: how many bytes of
-// LDS each workgroup gets behind it. They follow the kernel's static LDS, and any
-// of [Grid.WithLDS], each aligned for its type.
+// A Local is the argument for one of OpenCL's __local pointers. Its value is the
+// number of bytes of LDS that the pointer points to in each workgroup. These blocks
+// follow the kernel's static LDS and that of [Grid.WithLDS], and each is aligned for
+// its type.
 type Local int
 
 // Calling a method on an argument, or passing one to fmt, would move every

@@ -11,21 +11,25 @@ import (
 	"github.com/gokfd/gokfd/kfd"
 )
 
-// An Address is a location in GPU memory. A kernel takes one wherever it takes
-// a buffer, and a struct or a table holds one where C has a pointer. It does
-// not keep its buffer from being freed.
+// An Address is a location in GPU memory. A launch accepts one wherever it accepts a
+// buffer. In a struct or a table for the GPU, use one where C has a pointer. An
+// Address does not keep its buffer from being freed.
 type Address uint64
 
-// A Buffer is memory that kernels can use, seen as elements of T, which must
-// hold no Go pointers. It starts out holding garbage.
+// A Buffer is memory that kernels can use, seen as elements of T, which must hold no
+// Go pointers. The content of a newly allocated buffer is undefined.
+//
+// The runtime owns the memory until [Buffer.Free] or [Runtime.Close]. The zero value
+// is not usable. The methods are safe for concurrent use, but work on different
+// streams is not ordered merely because it uses the same buffer.
 type Buffer[T any] struct {
 	view mem.View // first, for Launch
 	_    [0]*T    // second, so that a check can find T
 	own  mem.Allocation
 }
 
-// Alloc returns n elements of device memory. Small and recently freed buffers
-// come from a pool, with no system call. n may be 0.
+// Alloc returns a buffer of n elements of device memory, as hipMalloc does. Small
+// and recently freed buffers come from a pool, with no system call. n may be 0.
 func Alloc[T any](d *Device, n int) (*Buffer[T], error) { return alloc[T](d, n, kfd.Device) }
 
 // AllocHost returns n elements of pinned host memory, which the CPU reaches by
@@ -34,7 +38,8 @@ func Alloc[T any](d *Device, n int) (*Buffer[T], error) { return alloc[T](d, n, 
 func AllocHost[T any](d *Device, n int) (*Buffer[T], error) { return alloc[T](d, n, kfd.Host) }
 
 // AllocFineGrained returns n elements of device memory that running kernels on
-// several GPUs can share. Ordinary device memory is coherent only between kernels.
+// several GPUs can share. In ordinary device memory, one GPU is sure to see
+// another's writes only after the writing kernel has ended.
 func AllocFineGrained[T any](d *Device, n int) (*Buffer[T], error) {
 	return alloc[T](d, n, kfd.DeviceFineGrained)
 }
@@ -127,9 +132,10 @@ func (b *Buffer[T]) Len() int { return b.asView().Size / max(1, sizeOf[T]()) }
 // empty it is 0.
 func (b *Buffer[T]) Addr() Address { return Address(b.asView().Addr) }
 
-// Data returns the elements of a buffer that the CPU maps, as one from [AllocHost]
-// or [Pin], and nil for any other or once it is freed. The slice is not Go's memory:
-// using it after Free, or after the runtime's Close, corrupts data or crashes.
+// Data returns the elements of a buffer that the CPU maps, such as one from
+// [AllocHost] or [Pin]. It returns nil for any other buffer, and for a freed one.
+// The slice is not Go's memory: using it after Free, or after the runtime's Close,
+// corrupts data or crashes.
 func (b *Buffer[T]) Data() []T {
 	a := b.asView().Alloc
 	switch {
@@ -145,8 +151,9 @@ func (b *Buffer[T]) Data() []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(&bytes[0])), b.Len())
 }
 
-// View returns a buffer's memory as elements of another type. Like a slice, it
-// shares b's memory and its life. b's size and address must suit T.
+// View returns a buffer's memory as elements of another type. The view shares b's
+// memory and is valid until that is freed. It cannot be freed itself. b's size in
+// bytes must be a multiple of T's, and its address must be aligned for T.
 func View[T, From any](b *Buffer[From]) (*Buffer[T], error) {
 	v := b.asView()
 	switch {
@@ -176,7 +183,8 @@ func checkFit[T any](addr uint64, size int) error {
 	return nil
 }
 
-// Slice returns elements low to high-1, which share b's memory and its life.
+// Slice returns a buffer of the elements from low to high-1. The slice shares b's
+// memory and is valid until that is freed. It cannot be freed itself.
 func (b *Buffer[T]) Slice(low, high int) (*Buffer[T], error) {
 	a := b.asView().Alloc
 	switch {
@@ -190,8 +198,9 @@ func (b *Buffer[T]) Slice(low, high int) (*Buffer[T], error) {
 	return &Buffer[T]{view: b.view.Slice(low*sizeOf[T](), (high-low)*sizeOf[T]())}, nil
 }
 
-// Free releases the buffer, without waiting. Work already queued may still use
-// it: the memory goes when that work is done.
+// Free releases the buffer, without waiting. Work already queued may still use it:
+// the memory goes when that work is done. A slice, a view or a module's variable
+// cannot be freed. A second call returns [ErrClosed].
 func (b *Buffer[T]) Free() error {
 	a := b.asView().Alloc
 	if a == nil {
@@ -213,8 +222,9 @@ func (b *Buffer[T]) Free() error {
 }
 
 // Share lets another device use the whole buffer in kernels, uploads, downloads and
-// fills. For device memory that takes [Device.CanAccess]; otherwise the error is
-// [ErrNoPeerAccess]. Host memory shares itself when it is an argument of those.
+// fills. If the buffer is in device memory that the other device cannot reach (see
+// [Device.CanAccess]), the error is [ErrNoPeerAccess]. A buffer in host memory needs
+// no call, since it is shared on first use.
 func (b *Buffer[T]) Share(with *Device) error {
 	if err := with.enter(); err != nil {
 		return err

@@ -34,9 +34,9 @@ func (b *Buffer[T]) Download(ctx context.Context, s *Stream, data []T) error {
 	})
 }
 
-// CopyFrom queues a copy of src, which must have b's length and not overlap it.
-// Either may be host memory or on any device. A copy between devices that
-// cannot reach each other passes through host memory. If it fails half-way, the
+// CopyFrom queues a copy from src to b. The two must have the same length and must
+// not overlap. Each may be in host memory or on any device. A copy between devices
+// that cannot reach each other passes through host memory. If it fails half-way, the
 // error is a [*PartialError].
 func (b *Buffer[T]) CopyFrom(s *Stream, src *Buffer[T]) error {
 	to, from := b.asView(), src.asView()

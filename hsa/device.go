@@ -10,7 +10,9 @@ import (
 	"github.com/gokfd/gokfd/loader"
 )
 
-// A Device is one GPU.
+// A Device is one GPU. It comes from [Runtime.Device], and the zero value is not
+// usable. The runtime owns it, so it needs no closing. It is safe for concurrent
+// use.
 type Device struct {
 	rt      *Runtime
 	index   int
@@ -70,7 +72,7 @@ func (d *Device) enter() error {
 
 func (d *Device) leave() { d.rt.leave() }
 
-// Info describes the device.
+// Info describes the device. The caller must not change the result.
 func (d *Device) Info() *topology.GPU {
 	if d.isNil() {
 		return nil
@@ -111,9 +113,9 @@ func (d *Device) CanAccess(peer *Device) bool {
 	return d.work.Memory().CanAccess(peer.work.Memory())
 }
 
-// Memory returns how many bytes of device memory are free, counting what the
-// runtime keeps for reuse, and how many there are. What other programs hold, the
-// desktop included, is not free. They may take more at any moment.
+// Memory returns the free and the total bytes of device memory. What the runtime
+// keeps for reuse counts as free. What other programs hold, the desktop included,
+// does not, and they may take more at any moment.
 func (d *Device) Memory() (free, total uint64, err error) {
 	if err := d.enterEvenIfStopped(); err != nil {
 		return 0, 0, err
@@ -126,10 +128,11 @@ func (d *Device) Memory() (free, total uint64, err error) {
 	return min(free, d.node.VRAM), d.node.VRAM, nil
 }
 
-// Trim gives back to the driver what the runtime keeps for reuse: freed buffers,
-// staging, the scratch of idle queues, and the queues of closed streams. It leaves
-// alone a queue that is not done within a moment. On a device that has failed it gives back every queue,
-// and with them the freed memory that their work had kept.
+// Trim gives back to the driver what the runtime keeps for reuse: freed buffers, the
+// staging buffers of copies, the scratch memory of idle queues, and the queues of
+// closed streams. It waits only briefly for a busy queue, and otherwise keeps that
+// queue. On a device that has faulted it gives back every queue, and also the freed
+// memory that their unfinished work was holding.
 func (d *Device) Trim() error {
 	if err := d.enterEvenIfStopped(); err != nil {
 		return err

@@ -11,8 +11,8 @@ import (
 	"github.com/gokfd/gokfd/kfd/topology"
 )
 
-// Errors match these with [errors.Is]. One from the kernel also matches its
-// errno, and one from [Device.Load] the errors of package loader.
+// Test for these errors with [errors.Is]. An error from the driver also matches its
+// errno, and an error from [Device.Load] may match those of package loader.
 var (
 	// ErrNoGPU means that there is no GPU that the process can use.
 	ErrNoGPU = topology.ErrNoGPU
@@ -20,7 +20,7 @@ var (
 	ErrInvalid = errors.New("invalid argument")
 	// ErrClosed means that something was used after it was closed or freed.
 	ErrClosed = kfd.ErrClosed
-	// ErrOutOfMemory leaves everything usable.
+	// ErrOutOfMemory means that an allocation failed. Everything stays usable.
 	ErrOutOfMemory = kfd.ErrOutOfMemory
 	// ErrStalled means that a wait was given up. The stream stays usable, since
 	// a kernel may simply be long. The error is a [*queue.StallError].
@@ -32,19 +32,22 @@ var (
 // A PartialError is the error of a call that had queued part of its work, which
 // will run. A call that fails with any other error has queued nothing.
 //
-// Only work that is too large to queue in one step can end so: a [Stream.Replay]
-// or [Stream.Submit] of many steps, a large [Buffer.Upload], [Buffer.CopyFrom] or [Buffer.Fill], their
-// pitched forms, or the [Module.Free] of a library with several destructors.
+// Only work that is too large to queue in one step can fail in this way: a
+// [Stream.Replay] or [Stream.Submit] of many steps, a large [Buffer.Upload],
+// [Buffer.CopyFrom] or [Buffer.Fill], their pitched forms, or the [Module.Free] of a
+// library with several destructors.
 type PartialError struct {
-	// Exactly the first Queued of Total steps of a replay, packets, bytes of a copy or a
-	// fill (row after row, if it is pitched), or destructors were queued.
+	// Exactly the first Queued of Total parts were queued. A part is a step for Replay,
+	// a packet for Submit, a destructor for Free, and a byte for a copy or a fill. The
+	// bytes of a pitched block are counted row after row.
 	Queued, Total int
-	// Err is why the rest was not.
+	// Err says why the rest was not queued.
 	Err error
 
 	unit string
 }
 
+// Error says how much was queued, and why the rest was not.
 func (e *PartialError) Error() string {
 	if e == nil {
 		return "no partial error"
@@ -52,6 +55,7 @@ func (e *PartialError) Error() string {
 	return fmt.Sprintf("only the first %d of %d %s were queued: %v", e.Queued, e.Total, cmp.Or(e.unit, "parts"), e.Err)
 }
 
+// Unwrap returns e.Err.
 func (e *PartialError) Unwrap() error {
 	if e == nil {
 		return nil

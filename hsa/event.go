@@ -8,8 +8,12 @@ import (
 	"github.com/gokfd/gokfd/hsa/internal/work"
 )
 
-// An Event is a point in a stream, or a moment of the host's or a signal's choosing. It holds
-// nothing that needs closing.
+// An Event is something that streams and the host can wait for. [Stream.Record]
+// makes one that marks a point in a stream. [Runtime.NewHostEvent] makes one that
+// the host triggers, and [Runtime.EventOf] one that follows a signal.
+//
+// An Event needs no closing, and is safe for concurrent use. The zero value is not
+// usable.
 type Event struct {
 	rt      *Runtime
 	dev     *Device
@@ -50,9 +54,10 @@ func (s *Stream) Record() (*Event, error) {
 // NewHostEvent returns an event that happens when signal is first called, from any
 // goroutine. Work that waits for it sees what the host wrote before that call.
 //
-// A stream that waits for it holds up those that share its hardware queue, so do
-// not wait for their work before you signal. If a stream still waits at
-// [Runtime.Close], its device's unfinished work is dropped, and Close says so.
+// A stream that waits for the event holds up the streams that share its hardware
+// queue, so do not wait for their work before you call signal. If a stream still
+// waits at [Runtime.Close], its device's unfinished work is dropped, and Close
+// returns an error.
 func (rt *Runtime) NewHostEvent() (e *Event, signal func()) {
 	if rt.isNil() {
 		return new(Event), func() {} // whose methods say what is wrong
@@ -91,8 +96,9 @@ func (e *Event) Sync(ctx context.Context) error {
 	return e.work.Sync(work.Until(ctx))
 }
 
-// Query reports whether the event has happened, without waiting. An error means
-// that it never will, or that its work cannot be trusted.
+// Query reports whether the event has happened, without waiting. An error means that
+// it never will happen, or that the results of the work before it cannot be trusted,
+// as after a fault.
 func (e *Event) Query() (happened bool, err error) {
 	if err := e.enter(); err != nil {
 		return false, err

@@ -17,8 +17,8 @@ import (
 // A FaultKind says what stopped a device.
 type FaultKind int
 
-// The kinds of fault. After a MemoryFault or a Reset only a new process can use
-// that GPU. After the others a new [Runtime] can.
+// The kinds of fault. After a MemoryFault or a Reset only a new process can use that
+// GPU. After any other kind, it is enough to open a new [Runtime].
 const (
 	MemoryFault FaultKind = iota + 1 // an access to memory that is not mapped
 	Trap                             // a failed assert, a trap or an illegal instruction
@@ -27,6 +27,7 @@ const (
 	OtherFault                       // anything else, such as a kernel's damage to the printf buffer
 )
 
+// String returns a name such as "memory fault".
 func (k FaultKind) String() string {
 	names := [...]string{MemoryFault: "memory fault", Trap: "trap", BadPacket: "bad packet", Reset: "reset", OtherFault: "other fault"}
 	if k >= MemoryFault && k <= OtherFault {
@@ -35,30 +36,32 @@ func (k FaultKind) String() string {
 	return fmt.Sprintf("FaultKind(%d)", int(k))
 }
 
-// A Fault has stopped a device. Every wait on the device ends with it, and so
-// does all later work. Free and Close still work, and so do other devices,
-// unless they were waiting for this one.
+// A Fault is the error that has stopped a device. Every wait on the device returns
+// it, and so does every later call that would queue work there. The Free and Close
+// methods still work. So do other devices, unless they were waiting for this one.
 type Fault struct {
-	Kind   FaultKind
-	Device *Device
-	// Addr is the page that a memory fault touched, and Near places it by the
+	Kind   FaultKind // what happened
+	Device *Device   // where it happened
+	// Addr is the page that a memory fault touched, and Near says where that is from the
 	// nearest buffer: "0 bytes past the end of a 4096-byte buffer".
 	Addr Address
 	Near string
-	// PC is the instruction at which a wave trapped, or 0 if that is not known, as
-	// after a bad access on hardware. Function is the kernel or device function that
-	// holds it, and Source its "FILE:LINE" if the code was built with -g.
+	// PC, the program counter, is the address of the instruction at which a wave
+	// trapped, or 0 if that is not known, as after a bad access on hardware. Function is
+	// the kernel or device function that holds the instruction, and Source is its
+	// "FILE:LINE" if the code was built with -g.
 	PC               Address
 	Function, Source string
 	// Kernels names the kernels not known to have finished, oldest first.
 	Kernels []string
-	// Err is the report from below: a [*kfd.MemoryFault], [*queue.Trap],
+	// Err is the underlying error: a [*kfd.MemoryFault], [*queue.Trap],
 	// [*queue.BadPacket] or [*kfd.Reset], or for an OtherFault any error.
 	Err error
 
 	simulated simcause.Cause // what a simulator knows beyond that
 }
 
+// Error describes the fault, with its place and the kernels in flight if known.
 func (f *Fault) Error() string {
 	if f == nil {
 		return "no fault"
@@ -81,6 +84,7 @@ func (f *Fault) Error() string {
 	return text
 }
 
+// Unwrap returns f.Err.
 func (f *Fault) Unwrap() error {
 	if f == nil {
 		return nil
@@ -88,8 +92,9 @@ func (f *Fault) Unwrap() error {
 	return f.Err
 }
 
-// Err returns what has stopped the device, if a call has noticed it yet. It is a
-// [*Fault], or wraps that of a device that this one was waiting for.
+// Err returns the error that has stopped the device, or nil if no call has noticed
+// one yet. The error is a [*Fault], or wraps the Fault of another device that this
+// one was waiting for.
 func (d *Device) Err() error {
 	if d.isNil() {
 		return errNilDevice

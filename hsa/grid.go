@@ -10,9 +10,10 @@ import (
 // maxWorkgroup is every device's limit on the work-items of a workgroup.
 const maxWorkgroup = 1024
 
-// A Grid is the shape of a launch: so many workgroups of so many work-items.
-// [Cover], [Cover3D] and [Groups] make one. If their figures are wrong, the
-// launch says so.
+// A Grid is the shape of a launch: the number of workgroups, and the number of
+// work-items in each. [Cover], [Cover3D] and [Groups] make one. They return no
+// error, so it is the launch that reports invalid sizes. A Grid is an immutable
+// value, and the zero Grid is not valid.
 type Grid struct {
 	shape kernarg.Grid // with no work-items if there is a problem
 	rare  *rareGrid    // nil for most
@@ -24,8 +25,8 @@ type rareGrid struct {
 	offset  [3]uint64
 }
 
-// Cover returns the grid that covers n items with workgroups of the given size.
-// It rounds up, so the kernel must check its bounds. No items launch nothing.
+// Cover returns the grid that covers n items with workgroups of the given size. It
+// rounds up, so the kernel must check its bounds. If n is 0, a launch does nothing.
 func Cover(n, size int) Grid {
 	// Below 1 each subtraction wraps, so one comparison tests both ends.
 	if uint64(n-1) >= math.MaxUint32-maxWorkgroup || uint(size-1) >= maxWorkgroup {
@@ -76,8 +77,8 @@ func Groups(count, size [3]int) Grid {
 	}}
 }
 
-// WithLDS returns the grid with so many bytes of dynamic shared memory for each
-// workgroup.
+// WithLDS returns a copy of the grid that gives each workgroup this many bytes of
+// dynamic LDS, which is what an extern __shared__ array uses.
 func (g Grid) WithLDS(bytes int) Grid {
 	if uint64(bytes) > math.MaxUint32 {
 		return wrongGrid("%d bytes of dynamic LDS are negative or far beyond the device's limit", bytes)

@@ -10,8 +10,10 @@ import (
 	"github.com/gokfd/gokfd/loader"
 )
 
-// A Kernel is an entry point of a [Module], with all that a launch needs worked
-// out beforehand.
+// A Kernel is an entry point of a [Module], ready to launch. It comes from
+// [Module.Kernel] or [Module.Kernels], and the zero value is not usable. It needs no
+// freeing, and can be launched until its module is freed. It is safe for concurrent
+// use.
 type Kernel struct {
 	dev    *Device
 	limits gridLimits
@@ -58,7 +60,8 @@ func (d *Device) checkKernel(info *loader.Kernel) error {
 
 func (k *Kernel) isNil() bool { return k == nil || k.dev == nil }
 
-// Info describes the kernel's arguments, resources and limits. Do not change it.
+// Info describes the kernel's arguments, resources and limits. The caller must not
+// change the result.
 func (k *Kernel) Info() *loader.Kernel {
 	if k.isNil() {
 		return nil

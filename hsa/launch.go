@@ -8,15 +8,17 @@ import (
 	"github.com/gokfd/gokfd/hsa/internal/work"
 )
 
-// Launch queues a kernel.
+// Launch queues a kernel, and returns without waiting for it.
 //
-// For a pointer the kernel takes a [*Buffer], an [Address] or nil, and for a
-// __local pointer a [Local]. For anything else it takes a value of the same size
-// and layout: int32 for int, float32 for float, a struct for a struct, or its
-// bytes as a []byte. The number, sizes and kinds of the arguments are checked,
-// but a kernel's metadata cannot tell an int from a float. The methods that
-// kfdgen writes can. So can Launch on a simulator that sanitizes, where it reads
-// the types in a C++ kernel's name, or those that OpenCL records.
+// For a pointer parameter, pass a [*Buffer], an [Address] or nil. For an OpenCL
+// __local pointer, pass a [Local]. For anything else, pass a value of the same size
+// and layout: int32 for int, float32 for float, a struct for a struct, or the
+// value's bytes as a []byte.
+//
+// Launch checks the number, sizes and kinds of the arguments. It cannot tell an int
+// from a float, because a kernel's metadata does not. The methods that the kfdgen
+// command writes catch that mistake. So does Launch on a simulator that sanitizes,
+// where it reads the types from a C++ kernel's name or from OpenCL's metadata.
 //
 // In a steady state Launch allocates nothing and makes no system call.
 func (s *Stream) Launch(k *Kernel, g Grid, args ...any) error {

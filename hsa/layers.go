@@ -9,10 +9,13 @@ import (
 	"github.com/gokfd/gokfd/kfd"
 )
 
-// KFD returns the device's address space, for the layers below. It and its process
-// stay the runtime's, so do not close that. [Runtime.Close] releases the memory,
-// queues and events that have been made from them and are still there. By then
-// nothing may use those: close a hostcall.Server or a signal.Pool of your own first.
+// KFD returns the device's handle in package kfd, for use with the lower-level
+// packages. The runtime owns the handle and its [kfd.Process], so do not close that
+// process.
+//
+// [Runtime.Close] releases any memory, queues and events that were made from the
+// handle and still exist. Nothing may be using them by then, so first close any
+// hostcall.Server or signal.Pool of your own.
 func (d *Device) KFD() *kfd.GPU {
 	if d.isNil() {
 		return nil
@@ -20,9 +23,9 @@ func (d *Device) KFD() *kfd.GPU {
 	return d.work.KFD()
 }
 
-// Signals returns the runtime's pool of signals, which all its devices reach. It
-// suits queues of package queue too. It stays the runtime's, so do not stop or
-// close it; its signals end with [Runtime.Close].
+// Signals returns the runtime's pool of signals, which all its devices can reach.
+// Queues that the caller makes with package queue may use the pool too. The runtime
+// owns it, so do not stop or close it. Its signals are valid until [Runtime.Close].
 func (d *Device) Signals() *signal.Pool {
 	if d.isNil() {
 		return nil
@@ -39,18 +42,19 @@ func (k *Kernel) Addr() Address {
 	return Address(k.work.Object())
 }
 
-// Submit queues packets as they are, after the stream's earlier work and before
-// its later work. They see what that earlier work wrote, and each dispatch gets the
-// scratch that it asks for. Memory of this package that they use may be freed at
-// once, as after a launch. Signals and other memory must last until they have run.
-// The timeline does not show them.
+// Submit queues raw AQL packets, after the stream's earlier work and before its
+// later work. The packets see what the earlier work wrote, and each dispatch gets
+// the scratch memory that it asks for. As after a launch, a buffer or a module that
+// they use may be freed at once. Signals and any other memory must last until the
+// packets have run. [WithTimeline] does not record them.
 //
-// Their arguments, hidden ones included, and their fences are the caller's business.
-// Let each dispatch release, at agent scope at least, or later work may not see its
-// results. On gfx12, let each acquire at system scope, as HIP does.
+// The caller is responsible for each packet's kernel arguments, including the hidden
+// ones, and for its fences. Give each dispatch a release fence, at agent scope at
+// least, or later work may not see its results. On gfx12, also give it an acquire
+// fence at system scope, as HIP does.
 //
-// If the fields of any packet show that the GPU would refuse it, none is queued. Up to
-// 1024 packets take one doorbell write. If it fails half-way, the error is a
+// If the fields of any packet show that the GPU would refuse it, none is queued. Up
+// to 1024 packets take one doorbell write. If Submit fails half-way, the error is a
 // [*PartialError].
 func (s *Stream) Submit(packets ...aql.Packet) error {
 	if err := s.enter(); err != nil {
@@ -67,12 +71,15 @@ func (s *Stream) Submit(packets ...aql.Packet) error {
 	return partial(queued, len(packets), "packets", err)
 }
 
-// EventOf returns an event that happens when a signal from [Device.Signals] is 0,
-// so that streams can wait for a queue of the caller's own. The signal stays the
-// caller's, who must neither change it from 0 nor free it while anything may still
-// wait for the event. As with [Runtime.NewHostEvent], a stream that waits holds up
-// those that share its hardware queue. Until the event has happened, its Sync and
-// Query fail if any device has, since they cannot tell which was to complete it.
+// EventOf returns an event that happens when a signal from [Device.Signals] is 0, so
+// that streams can wait for a queue of the caller's own. The caller still owns the
+// signal. While anything may wait for the event, the caller must not free the
+// signal, nor change it once it is 0.
+//
+// As with [Runtime.NewHostEvent], a stream that waits for the event holds up the
+// streams that share its hardware queue. Until the event has happened, its Sync and
+// Query fail if any device has faulted, since the runtime cannot tell which device
+// was to complete the signal.
 func (rt *Runtime) EventOf(sig *signal.Signal) (*Event, error) {
 	if err := rt.enter(); err != nil {
 		return nil, err
@@ -88,9 +95,9 @@ func (rt *Runtime) EventOf(sig *signal.Signal) (*Event, error) {
 }
 
 // AsSignal returns a signal that is 0 once the event has happened, so that a queue
-// of the caller's own can wait for it. The signal stays the runtime's: only read
-// it, and call release when no packet that names it is still pending. If the
-// event's device fails, the signal may never reach 0.
+// of the caller's own can wait for it. The runtime owns the signal, so only read it.
+// Call release once no pending packet names it. If the event's device fails, the
+// signal may never reach 0.
 func (e *Event) AsSignal() (sig *signal.Signal, release func(), err error) {
 	if err := e.enter(); err != nil {
 		return nil, nil, err

@@ -16,7 +16,9 @@ import (
 	"github.com/gokfd/gokfd/loader"
 )
 
-// A Module is code and variables, loaded on one device.
+// A Module is code and variables, loaded on one device. It comes from [Device.Load],
+// and the zero value is not usable. The runtime owns it until [Module.Free] or
+// [Runtime.Close]. It is safe for concurrent use.
 type Module struct {
 	dev     *Device
 	objects []*loader.CodeObject
@@ -28,10 +30,12 @@ type Module struct {
 	destructors []*Kernel  // those still to be queued
 }
 
-// Load loads compiled code and runs its constructors. code is an hsaco, an
-// offload bundle, or a host program or library that holds one for the device.
-// It is not used after Load returns. The code takes its turn among the device's
-// uploads, so it waits if one of those waits for a long kernel.
+// Load loads compiled code and runs its constructors. code is a code object (an
+// hsaco file, like a cubin), an offload bundle (like a fat binary), or a host
+// program or library that holds code for the device. Load does not keep the slice.
+//
+// The code is queued behind the device's earlier uploads. If one of those is waiting
+// for a long kernel, Load waits too.
 func (d *Device) Load(code []byte) (*Module, error) {
 	if err := d.enter(); err != nil {
 		return nil, err
@@ -40,9 +44,9 @@ func (d *Device) Load(code []byte) (*Module, error) {
 	return d.loadFrom(&mapfile.File{Data: code})
 }
 
-// LoadFile is [Device.Load] for a file, which it maps so as to read only the
-// device's code. That suits libraries of gigabytes. A file that is written to
-// meanwhile is an error, and what becomes of it afterwards does not matter.
+// LoadFile is like [Device.Load] for a file. It maps the file and reads only the
+// device's code, which suits libraries of gigabytes. It fails if the file is written
+// to during the call. Afterwards the file may be changed or removed.
 func (d *Device) LoadFile(path string) (*Module, error) {
 	if err := d.enter(); err != nil {
 		return nil, err
@@ -242,9 +246,9 @@ func (m *Module) check() error {
 // Kernel finds a kernel by its linker name, or by as much of its C++ name as
 // tells it from the others: "ns::scale" or "ns::scale<float>(float*, int)".
 //
-// Several translation units of a library may define one name. Copies that are
-// sure to do the same count as one kernel. Otherwise "scale@2" picks the kernel
-// of the second unit: see [loader.FindKernel].
+// Several translation units of a library may define one name. Definitions that are
+// sure to behave alike count as one kernel. Otherwise "scale@2" picks the kernel of
+// the second unit: see [loader.FindKernel].
 func (m *Module) Kernel(name string) (*Kernel, error) {
 	if err := m.check(); err != nil {
 		return nil, err
@@ -260,10 +264,10 @@ func (m *Module) Kernel(name string) (*Kernel, error) {
 	return kernel, nil
 }
 
-// Kernels yields every kernel of every translation unit, in the file's order, but
-// for the constructors and destructors that the runtime launches itself. That
-// includes any for which [Module.Kernel] has an error, such as one that takes an
-// image; its launch returns that error. A freed module has no kernels.
+// Kernels yields every kernel of every translation unit, in the file's order. It
+// leaves out constructors and destructors, which the runtime launches itself. It
+// includes kernels that [Module.Kernel] refuses, such as one that takes an image,
+// and launching such a kernel returns the same error. A freed module has no kernels.
 func (m *Module) Kernels() iter.Seq[*Kernel] {
 	return func(yield func(*Kernel) bool) {
 		if m.check() != nil {
@@ -283,8 +287,8 @@ func (m *Module) Kernels() iter.Seq[*Kernel] {
 	}
 }
 
-// Unit returns the number of the kernel's translation unit, counted from 1, as
-// [Module.Kernel] and [Variable] take it after an @.
+// Unit returns the number of the kernel's translation unit, counted from 1. It is
+// the number that [Module.Kernel] and [Variable] accept in a name such as "scale@2".
 func (k *Kernel) Unit() int {
 	if k.isNil() {
 		return 0
@@ -292,9 +296,11 @@ func (k *Kernel) Unit() int {
 	return k.unit
 }
 
-// Variable returns a __device__, __constant__ or __managed__ variable as a
-// buffer, which lives as long as the module. Its size must be a multiple of T's.
-// The name is as for [Module.Kernel]. Each translation unit that defines the
+// Variable returns a module's __device__, __constant__ or __managed__ variable as a
+// buffer. The variable's size must be a multiple of T's. The module owns the memory,
+// so the buffer cannot be freed and is valid as long as the module is.
+//
+// The name is written as for [Module.Kernel]. Each translation unit that defines the
 // variable has storage of its own.
 func Variable[T any](m *Module, name string) (*Buffer[T], error) {
 	if err := m.check(); err != nil {

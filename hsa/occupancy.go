@@ -10,29 +10,32 @@ import (
 
 // An Occupancy says how much of a kernel a GPU can run at once.
 type Occupancy struct {
-	// Workgroups is how many fit a compute unit, and Units how many of those the
-	// device has. From gfx10 on a workgroup may need a pair of compute units. HIP
-	// then answers 0, and here the pair counts as one unit.
+	// Workgroups is how many workgroups fit a compute unit, and Units is how many
+	// compute units the device has. From gfx10 on, a workgroup may be so large that it
+	// needs a pair of compute units. HIP then answers 0, whereas these fields count the
+	// pair as one unit.
 	Workgroups, Units int
-	// Waves is how many those workgroups have, and MaxWaves how many a unit holds.
+	// Waves is the number of waves in those workgroups, and MaxWaves is the most that a
+	// unit can hold.
 	Waves, MaxWaves int
-	// Limit is what keeps a further workgroup out.
+	// Limit is the resource that is too scarce for one more workgroup.
 	Limit Resource
 
 	_ struct{}
 }
 
-// A Resource is something of which a compute unit has only so much.
+// A Resource is something in a compute unit that limits [Occupancy].
 type Resource int
 
 // The resources.
 const (
 	WaveSlots       Resource = iota + 1 // places for waves; only another size of workgroup can help
-	VectorRegisters                     // VGPRs, with AGPRs
-	ScalarRegisters                     // SGPRs
+	VectorRegisters                     // vector registers (VGPRs), including accumulation registers (AGPRs)
+	ScalarRegisters                     // scalar registers (SGPRs), which a whole wave shares
 	LDS                                 // shared memory
 )
 
+// String returns a name such as "vector registers".
 func (r Resource) String() string {
 	names := [...]string{WaveSlots: "wave slots", VectorRegisters: "vector registers", ScalarRegisters: "scalar registers", LDS: "LDS"}
 	if r >= WaveSlots && r <= LDS {
@@ -41,11 +44,13 @@ func (r Resource) String() string {
 	return fmt.Sprintf("Resource(%d)", int(r))
 }
 
-// Occupancy reckons for a grid's workgroups and dynamic LDS what
-// hipOccupancyMaxActiveBlocksPerMultiprocessor does. Give the bytes of any [Local]
-// arguments as dynamic LDS. A grid that a launch would refuse is an error.
+// Occupancy computes how many of the grid's workgroups fit a compute unit at once,
+// as hipOccupancyMaxActiveBlocksPerMultiprocessor does. If the kernel takes [Local]
+// arguments, add their bytes to the grid with [Grid.WithLDS]. A grid that a launch
+// would refuse is an error.
 //
-// Unlike HIP, it allows for a kernel that is compiled with -mwavefrontsize64.
+// Unlike HIP, it accounts for the wider waves of a kernel that is compiled with
+// -mwavefrontsize64.
 func (k *Kernel) Occupancy(g Grid) (Occupancy, error) {
 	if k.isNil() {
 		return Occupancy{}, errNilKernel

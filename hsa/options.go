@@ -25,11 +25,14 @@ type config struct {
 	adapt func(ioctl.Driver) (ioctl.Driver, error)
 }
 
-// WithDriver replaces the running kernel's driver, as with a simulated one.
+// WithDriver makes the runtime use d in place of the operating system's driver.
+// Package sim provides a simulated one. The runtime does not close d.
 func WithDriver(d ioctl.Driver) Option { return func(c *config) { c.driver = d } }
 
-// WithFeatures says what the driver can bear: "none", "all", or a list such as
-// "events,faults,sdma". It overrides GOKFD_FEATURES. See [ioctl.WithFeatures].
+// WithFeatures says which optional features of the driver the runtime may use:
+// "none", "all", or a list such as "events,faults,sdma". It is meant for drivers
+// that are still incomplete, and overrides the environment variable GOKFD_FEATURES.
+// See [ioctl.WithFeatures].
 func WithFeatures(list string) Option {
 	adapt := func(d ioctl.Driver) (ioctl.Driver, error) {
 		d, err := ioctl.WithFeatures(d, list)
@@ -41,30 +44,37 @@ func WithFeatures(list string) Option {
 	return func(c *config) { c.adapt = adapt }
 }
 
-// WithVisibleDevices keeps only some of the GPUs that the environment leaves
-// visible, by their numbers there, which kfdinfo shows. They become devices 0, 1
-// and so on, in the order given.
+// WithVisibleDevices limits the runtime to some GPUs. The numbers are those that
+// kfdinfo shows, which count the GPUs that ROCR_VISIBLE_DEVICES and
+// HIP_VISIBLE_DEVICES leave visible. The chosen GPUs become devices 0, 1 and so on,
+// in the order given.
 func WithVisibleDevices(numbers ...int) Option {
 	return func(c *config) { c.visible = append([]int{}, numbers...) }
 }
 
 // WithGuard gives each buffer pages of its own and ends it at an unmapped page, so
-// that an overrun by one element faults. It overrides GOKFD_GUARD.
+// that an overrun by one element faults. It is off by default, and overrides the
+// environment variable GOKFD_GUARD.
 func WithGuard(on bool) Option { return func(c *config) { c.Guard = on } }
 
-// WithSDMA says whether copies may use the SDMA engines, where the driver has
-// them. Otherwise kernels copy. It overrides HSA_ENABLE_SDMA.
+// WithSDMA says whether copies may use the SDMA engines, where the driver has them.
+// Without them, the runtime copies with kernels. It is on by default, and overrides
+// the environment variable HSA_ENABLE_SDMA.
 func WithSDMA(on bool) Option { return func(c *config) { c.NoSDMA = !on } }
 
-// WithStallTimeout sets how long a call that waits in passing bears with a GPU
-// that makes no progress, before it returns [ErrStalled]. Each GPU is judged
-// apart, and so are a slow call of the driver and a blocked writer. A running
-// kernel is not progress, so set it above the longest kernel. The default is 30 s.
+// WithStallTimeout limits the waiting of calls that take no context, such as a
+// launch into a full hardware queue. Such a call returns [ErrStalled] once the GPU
+// has made no progress for d. The default is 30 s. A kernel that is still running
+// does not count as progress, so set d above the time of the longest kernel.
+//
+// Progress on one GPU does not extend a wait for another. The limit also applies,
+// separately, to a slow call of the driver and to a blocked writer.
 func WithStallTimeout(d time.Duration) Option { return func(c *config) { c.StallTimeout = d } }
 
 // WithSpin sets how long a wait spins before it sleeps. The default is 100 µs, and 0
-// sleeps at once. HIP spins without limit, as math.MaxInt64 does, which takes a core
-// and saves a wake-up. Waits spin on half of GOMAXPROCS at most, and any others sleep.
+// sleeps at once. With math.MaxInt64 a wait spins without limit, as in HIP, which
+// occupies a core and saves the time of a wake-up. At most GOMAXPROCS/2 waits (but
+// at least one) spin at a time, and the others sleep.
 func WithSpin(d time.Duration) Option { return func(c *config) { c.Spin = d } }
 
 // WithStackSize sets the bytes of stack for each work-item of a kernel that
@@ -72,18 +82,21 @@ func WithSpin(d time.Duration) Option { return func(c *config) { c.Spin = d } }
 // default is HIP's, 1024.
 func WithStackSize(bytes int) Option { return func(c *config) { c.StackSize = bytes } }
 
-// WithOutput sets where kernels' printf goes, and where their failed assertions
-// and the runtime's warnings go. Writes do not overlap; a nil writer discards.
-// The defaults are standard output and standard error. A wait for a kernel also
-// waits until its text is written, so a writer that blocks holds up those waits,
-// as far as their contexts allow.
+// WithOutput sets the writers for text from the GPU. A kernel's printf goes to
+// stdout. Its failed assertions and the runtime's warnings go to stderr. The
+// defaults are os.Stdout and os.Stderr, and a nil writer discards. The runtime makes
+// one Write at a time, and closes neither writer.
+//
+// A wait for a kernel also waits until the kernel's text is written. A writer that
+// blocks therefore holds up such a wait until the Write returns or the wait's
+// context ends.
 func WithOutput(stdout, stderr io.Writer) Option {
 	return func(c *config) { c.Stdout, c.Stderr = stdout, stderr }
 }
 
-// WithTimeline writes every kernel and copy to w with its GPU timestamps, as
-// JSON that Perfetto opens. The file is complete after [Runtime.Close], which
-// returns any error in writing it. Launches cost more while it is on.
+// WithTimeline writes every kernel and copy to w with its GPU timestamps, as JSON
+// that Perfetto opens. The output is complete after [Runtime.Close], which returns
+// any error in writing it and does not close w. Launches cost more while it is on.
 func WithTimeline(w io.Writer) Option {
 	return func(c *config) {
 		if w != nil {

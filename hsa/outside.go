@@ -11,10 +11,12 @@ import (
 	"github.com/gokfd/gokfd/kfd"
 )
 
-// Wrap returns a buffer over memory from the device's [kfd.Process], with as many
-// elements as fit, and maps it to the device. The memory stays its owner's: Free
-// leaves it alone, and the owner frees it only when no queued work uses it. After
-// that, the buffer can only be freed, and a launch or a copy gives [ErrClosed].
+// Wrap returns a buffer over memory that was allocated through [Device.KFD], and
+// maps the memory to the device. The buffer has as many elements as fit.
+//
+// The caller still owns m, and [Buffer.Free] does not free it. Free m only when no
+// queued work uses it. From then on, a launch or a copy with the buffer returns
+// [ErrClosed], and the buffer can only be freed.
 func Wrap[T any](d *Device, m *kfd.Memory) (*Buffer[T], error) {
 	if d.isNil() {
 		return nil, errNilDevice
@@ -30,13 +32,14 @@ func Wrap[T any](d *Device, m *kfd.Memory) (*Buffer[T], error) {
 }
 
 // Pin returns a buffer over the caller's own pages, which kernels and copies then
-// reach over the bus, like hipHostRegister. mapped must come from mmap or from C,
-// be writable, and suit T in its length and its alignment. Go's heap is refused.
+// reach over the bus, like hipHostRegister. mapped must be writable memory from mmap
+// or from C, and not from Go's heap. Its length must be a multiple of T's size, and
+// it must be aligned for T.
 //
-// The GPU sees the pages at [Buffer.Addr], not at the CPU's address. They stay the
-// caller's, who unmaps them only after Free, and when no queued work uses them.
-// Work that touches pages that have been unmapped faults, or reaches whatever is
-// mapped there next. See [kfd.GPU.Pin].
+// The GPU sees the pages at [Buffer.Addr], not at the CPU's address. The caller
+// still owns the pages, and may unmap them once the buffer is freed and no queued
+// work uses it. Work that touches pages that have been unmapped faults, or reaches
+// whatever is mapped there next. See [kfd.GPU.Pin].
 func Pin[T any](d *Device, mapped []byte) (*Buffer[T], error) {
 	start := uintptr(unsafe.Pointer(unsafe.SliceData(mapped)))
 	if err := checkFit[T](uint64(start), len(mapped)); err != nil {
@@ -53,9 +56,9 @@ func Pin[T any](d *Device, mapped []byte) (*Buffer[T], error) {
 	return b, nil
 }
 
-// AllocExportable is [Alloc] for a buffer that [Buffer.Export] can share. It has
-// pages of its own, all of them zeroed, so that no other data leaks with it. That
-// makes it slow. n must be positive.
+// AllocExportable is like [Alloc], but the buffer can be shared with
+// [Buffer.Export]. The buffer has zeroed pages of its own, so that an export leaks
+// no other data. That makes the call slow. n must be positive.
 func AllocExportable[T any](d *Device, n int) (*Buffer[T], error) {
 	size, err := bufferSize[T](n)
 	if err != nil {
@@ -84,12 +87,13 @@ func (d *Device) clear(a *mem.Allocation) error {
 	return d.work.Clear(work.InPassing, a.Whole(), "clearing an exportable buffer")
 }
 
-// Export returns a dma-buf of a whole buffer from [AllocExportable] or [Import],
-// for another process, GPU or API. The caller closes it. The memory lasts as long
-// as it or any import does, even after Free.
+// Export returns a dma-buf, a file descriptor through which another process, GPU or
+// API can use the buffer. b must be a whole buffer from [AllocExportable] or
+// [Import]. The caller closes the file. The memory lasts as long as the file or any
+// import of it does, even after Free.
 //
-// Nothing orders the two sides' work: Sync the writer's stream, and then tell the
-// reader.
+// Nothing orders the exporter's work with the importer's. Call Sync on the stream
+// that writes, and then tell the reader.
 func (b *Buffer[T]) Export() (file *os.File, err error) {
 	a := b.asView().Alloc
 	if a == nil {
@@ -110,10 +114,14 @@ func (b *Buffer[T]) Export() (file *os.File, err error) {
 	return file, err
 }
 
-// Import returns a buffer over a whole dma-buf of an AMD GPU, with as many
-// elements as fit. That is whole pages, and so may be more than was allocated. The
-// file stays the caller's, who may close it at once. Free releases only this
-// import. Another GPU's memory needs [Device.CanAccess].
+// Import returns a buffer over a whole dma-buf, which is a file descriptor for an
+// AMD GPU's memory, such as [Buffer.Export] returns. The buffer has as many elements
+// as fit. A dma-buf is made of whole pages, so that may be more than the exporter
+// allocated. To import another GPU's memory, [Device.CanAccess] must be true for
+// that GPU.
+//
+// The caller still owns the file, and may close it at once. Freeing the buffer
+// releases only this import.
 func Import[T any](d *Device, file *os.File) (*Buffer[T], error) {
 	return adopt[T](d, mem.Imported(file))
 }

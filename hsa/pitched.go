@@ -11,9 +11,9 @@ import (
 	"github.com/gokfd/gokfd/internal/rawmem"
 )
 
-// An Extent is the size of a block within a 2-D or 3-D array. [Rect] and [Box]
-// make one. The block starts at the first element of a buffer or a slice, so
-// slice those to start elsewhere.
+// An Extent is the size of a block within a 2-D or 3-D array. [Rect] and [Box] make
+// one. The block starts at the first element of a buffer or a slice, so slice the
+// buffer or the slice to start elsewhere. The zero Extent is an empty block.
 type Extent struct{ width, height, depth int }
 
 // Rect returns the extent of height rows of width elements.
@@ -30,8 +30,9 @@ func (e Extent) String() string { return fmt.Sprintf("%d×%d×%d", e.width, e.he
 // for the block's width, and a Plane of 0 for the block's height times Row.
 type Pitch struct{ Row, Plane int }
 
-// UploadPitched is [Buffer.Upload] for a block of each side, like hipMemcpy2D and
-// hipMemcpy3D. It leaves alone what lies between the rows.
+// UploadPitched is like [Buffer.Upload], but copies a 2-D or 3-D block of extent e,
+// as hipMemcpy2D and hipMemcpy3D do. dstPitch is the layout of b, and srcPitch that
+// of data. The elements between the block's rows do not change.
 func (b *Buffer[T]) UploadPitched(s *Stream, dstPitch Pitch, data []T, srcPitch Pitch, e Extent) error {
 	return s.using(b.asView(), func() error {
 		dst, err := b.block("destination", dstPitch, e)
@@ -46,7 +47,8 @@ func (b *Buffer[T]) UploadPitched(s *Stream, dstPitch Pitch, data []T, srcPitch 
 	})
 }
 
-// DownloadPitched is [Buffer.Download] for a block of each side.
+// DownloadPitched is like [Buffer.Download], but copies a 2-D or 3-D block of extent
+// e. srcPitch is the layout of b, and dstPitch that of data.
 func (b *Buffer[T]) DownloadPitched(ctx context.Context, s *Stream, srcPitch Pitch, data []T, dstPitch Pitch, e Extent) error {
 	return s.using(b.asView(), func() error {
 		src, err := b.block("source", srcPitch, e)
@@ -61,8 +63,9 @@ func (b *Buffer[T]) DownloadPitched(ctx context.Context, s *Stream, srcPitch Pit
 	})
 }
 
-// CopyPitchedFrom is [Buffer.CopyFrom] for a block of each side. The two blocks
-// may lie in one buffer, if they share no element.
+// CopyPitchedFrom is like [Buffer.CopyFrom], but copies a 2-D or 3-D block of extent
+// e. dstPitch is the layout of b, and srcPitch that of src. The two blocks may lie
+// in one buffer, if they share no element.
 func (b *Buffer[T]) CopyPitchedFrom(s *Stream, dstPitch Pitch, src *Buffer[T], srcPitch Pitch, e Extent) error {
 	return s.usingBoth(b.asView(), src.asView(), func() error {
 		to, err := b.block("destination", dstPitch, e)
@@ -77,7 +80,8 @@ func (b *Buffer[T]) CopyPitchedFrom(s *Stream, dstPitch Pitch, src *Buffer[T], s
 	})
 }
 
-// FillPitched is [Buffer.Fill] for a block, like hipMemset2D and hipMemset3D.
+// FillPitched is like [Buffer.Fill], but fills a 2-D or 3-D block of extent e, as
+// hipMemset2D and hipMemset3D do. p is the layout of b.
 func (b *Buffer[T]) FillPitched(s *Stream, p Pitch, value T, e Extent) error {
 	return s.using(b.asView(), func() error {
 		dst, err := b.block("destination", p, e)

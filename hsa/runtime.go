@@ -1,13 +1,44 @@
-// Package hsa runs kernels on AMD GPUs, with no ROCm and no cgo.
+// Package hsa runs kernels on AMD GPUs, with no ROCm and no cgo. Its name is that of
+// the Heterogeneous System Architecture, the standard that the GPUs' queues follow.
 //
-// [Open] a [Runtime], take a [Device], [Device.Load] compiled code, [Alloc]
-// buffers, and queue copies and launches on a [Stream].
+// A program calls [Open] for a [Runtime], and takes a [Device] from it. It then
+// loads compiled code with [Device.Load], makes buffers with [Alloc], and queues
+// copies and launches on a [Stream].
 //
-// Everything is safe for concurrent use. A call whose purpose is to wait takes
-// a context. Others wait only in passing, as for room in a full ring, and give
-// up with [ErrStalled] when the GPU makes no progress for a long time. A GPU's
-// fault is a [*Fault], never the end of the process. The GPU never holds a
-// pointer into the Go heap.
+// # Terms
+//
+// HIP is AMD's counterpart of CUDA C++ and its runtime. This package uses AMD's
+// words:
+//
+//   - A work-item is a thread, a workgroup is a thread block, and a wave is a warp.
+//   - A compute unit (CU) is a streaming multiprocessor.
+//   - LDS, the local data share, is shared memory. Scratch is local memory.
+//   - A target such as gfx1100 is an instruction set, like a compute capability.
+//   - SDMA (system DMA) engines are the copy engines, and xGMI is AMD's NVLink.
+//   - A hardware queue is a ring of packets in AQL, the Architected Queuing Language. A
+//     write to its doorbell tells the GPU of new packets.
+//   - KFD, the Kernel Fusion Driver, is the compute half of the amdgpu driver.
+//
+// # Ownership and concurrency
+//
+// The Runtime owns everything that is made from it, and [Runtime.Close] releases all
+// of that. Use a Free or Close method to release something sooner, because the
+// garbage collector releases no GPU resource. The GPU never holds a pointer into the
+// Go heap.
+//
+// All functions and methods are safe for concurrent use. Handles, such as a Stream
+// or a [Buffer], must come from this package's functions. A method of a nil or zero
+// handle does not panic. It returns an error that matches [ErrInvalid] or, if it has
+// no error result, a placeholder such as nil.
+//
+// # Waiting and faults
+//
+// A call whose purpose is to wait, such as [Stream.Sync], takes a context. Other
+// calls may have to wait too, for example for room in a full hardware queue. They
+// give up with [ErrStalled] when the GPU makes no progress for the time that
+// [WithStallTimeout] sets.
+//
+// A fault on a GPU is returned as a [*Fault]. It never ends the process.
 package hsa
 
 import (
@@ -20,16 +51,18 @@ import (
 	"github.com/gokfd/gokfd/kfd/topology"
 )
 
-// A Runtime is a connection to the machine's GPUs, and the owner of all that is
-// made from it.
+// A Runtime is a connection to the machine's GPUs. It owns everything that is made
+// from it. It comes from [Open], whose caller closes it, and the zero value is not
+// usable. It is safe for concurrent use.
 type Runtime struct {
 	process *kfd.Process
 	gpus    []*topology.GPU
 	work    *work.System
 }
 
-// Open connects to the driver. It wakes no GPU: [Runtime.Device] does. With no
-// GPU to use, the error matches [ErrNoGPU] and says why.
+// Open connects to the driver and returns a runtime, which the caller must close. It
+// leaves sleeping GPUs asleep until [Runtime.Device] is called. If there is no GPU
+// to use, the error matches [ErrNoGPU] and says why.
 func Open(options ...Option) (*Runtime, error) {
 	c, err := configure(options)
 	if err != nil {
@@ -61,7 +94,8 @@ func (rt *Runtime) enter() error {
 
 func (rt *Runtime) leave() { rt.work.Leave() }
 
-// GPUs describes the visible GPUs, in the order of [Runtime.Device].
+// GPUs describes the visible GPUs, in the order of [Runtime.Device]. The caller must
+// not change the result.
 func (rt *Runtime) GPUs() []*topology.GPU {
 	if rt.isNil() {
 		return nil
@@ -75,8 +109,9 @@ func (rt *Runtime) Simulated() bool { return !rt.isNil() && rt.process.Capabilit
 // notes is nil unless the driver is a simulator that sanitizes.
 func (rt *Runtime) notes() simnote.Listener { return rt.work.Memory().Notes() }
 
-// Device returns a GPU, numbered as HIP does after ROCR_VISIBLE_DEVICES and
-// HIP_VISIBLE_DEVICES, or by [WithVisibleDevices]. Asking again returns the same Device.
+// Device returns the GPU with the given index, and wakes it if it is asleep. GPUs
+// are numbered as in HIP, which obeys ROCR_VISIBLE_DEVICES and HIP_VISIBLE_DEVICES,
+// unless [WithVisibleDevices] renumbers them. Asking again returns the same Device.
 func (rt *Runtime) Device(index int) (*Device, error) {
 	if err := rt.enter(); err != nil {
 		return nil, err
@@ -102,9 +137,10 @@ func (rt *Runtime) DefaultDevice() (*Device, error) {
 }
 
 // Close lets queued work finish, runs the destructors of modules, and frees
-// everything made from the runtime. Calls under way end with [ErrClosed]. If a
-// GPU or a writer stalls, what is left for it is dropped and the error is
-// [ErrStalled]. What the driver refuses to release is tried again by the next Close.
+// everything made from the runtime. Calls under way end with [ErrClosed]. If a GPU
+// or an output writer stalls, its remaining work or text is dropped and the error is
+// [ErrStalled]. If the driver refuses to release something, the next Close tries
+// again. Closing a nil Runtime does nothing.
 func (rt *Runtime) Close() error {
 	if rt.isNil() { // deferred before the error of Open was checked
 		return nil

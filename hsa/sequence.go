@@ -5,14 +5,21 @@ import (
 	"github.com/gokfd/gokfd/hsa/internal/work"
 )
 
-// A Sequence is a list of launches, checked and encoded once, that a stream can
-// replay with one doorbell write: the inner loop of inference.
+// A Sequence is a list of launches that is checked and encoded once, and that
+// [Stream.Replay] can queue cheaply many times. It serves the purpose of a linear
+// CUDA graph, as in the inner loop of inference.
+//
+// It comes from [Device.NewSequence], and the zero value is not usable. The runtime
+// owns it until [Sequence.Free] or [Runtime.Close]. It does not keep its buffers or
+// modules from being freed. It is safe for concurrent use.
 type Sequence struct {
 	dev  *Device
 	work *work.Sequence
 }
 
-// A Step is one launch of a [Sequence].
+// A Step is one launch of a [Sequence]. It comes from [Sequence.Add], and the zero
+// value is not usable. It is valid until its sequence is freed, and is safe for
+// concurrent use.
 type Step struct {
 	sequence *Sequence
 	kernel   *Kernel

@@ -8,8 +8,13 @@ import (
 )
 
 // A Stream runs launches and copies in the order in which they were queued.
-// Different streams may run at the same time. Four streams of one priority get
-// a hardware queue each; further ones share those, and wait for each other.
+// Different streams may run at the same time. On each device, up to four streams of
+// one priority get a hardware queue each. Further streams share those queues, and
+// streams that share a queue wait for each other's work.
+//
+// A Stream comes from [Device.NewStream], and the zero value is not usable. The
+// runtime owns it until [Stream.Close] or [Runtime.Close]. It is safe for concurrent
+// use.
 type Stream struct {
 	dev  *Device
 	work *work.Stream
@@ -18,7 +23,7 @@ type Stream struct {
 // A Priority ranks a stream among those that compete for a GPU.
 type Priority = kfd.Priority
 
-// The priorities.
+// The priorities of a stream. The default is NormalPriority.
 const (
 	LowPriority    = kfd.LowPriority
 	NormalPriority = kfd.NormalPriority
@@ -38,14 +43,15 @@ type streamConfig struct {
 func WithPriority(p Priority) StreamOption { return func(c *streamConfig) { c.priority = p } }
 
 // WithCUMask confines a stream's kernels to some compute units: bit i%32 of
-// mask[i/32] allows unit i. From gfx10 on, units 2k and 2k+1 go together. The
-// stream gets a hardware queue of its own.
+// mask[i/32] allows unit i. From gfx10 on, units 2k and 2k+1 must be chosen
+// together. The stream gets a hardware queue of its own.
 func WithCUMask(mask ...uint32) StreamOption {
 	return func(c *streamConfig) { c.mask, c.masked = mask, true }
 }
 
-// NewStream returns a stream. A new hardware queue must first complete a
-// barrier packet; if it does not, the error is [ErrStalled].
+// NewStream returns a new stream. If that takes a new hardware queue, NewStream
+// tests the queue with one packet, and returns [ErrStalled] if the GPU does not
+// complete it.
 func (d *Device) NewStream(options ...StreamOption) (*Stream, error) {
 	if err := d.enter(); err != nil {
 		return nil, err
@@ -105,8 +111,9 @@ func (s *Stream) Sync(ctx context.Context) error {
 }
 
 // Query reports whether all the work queued so far has finished, without waiting.
-// The first call after a launch asks the GPU, and may be too early for its answer.
-// An error means that the work never will finish, or cannot be trusted.
+// The first call after a launch asks the GPU to report, so it may return false even
+// though the kernel has just ended. An error means that the work never will finish,
+// or that its results cannot be trusted, as after a fault.
 func (s *Stream) Query() (done bool, err error) {
 	if err := s.enter(); err != nil {
 		return false, err
@@ -115,10 +122,10 @@ func (s *Stream) Query() (done bool, err error) {
 	return s.work.Query()
 }
 
-// Call queues a function of the host's, as hipLaunchHostFunc does. It runs on a
+// Call queues a call of f on the host, as hipLaunchHostFunc does. f runs on a
 // goroutine of its own once the earlier work has finished, and later work waits
-// until it returns. If the device fails first, it is never called. [Runtime.Close]
-// waits for it even after a fault, for up to the stall timeout.
+// until it returns. If the device fails first, f is never called. [Runtime.Close]
+// waits for a running f even after a fault, for up to the stall timeout.
 //
 // f may use the runtime, but must not wait for work that is queued after it on
 // this stream, or on one that shares its hardware queue.
@@ -133,9 +140,9 @@ func (s *Stream) Call(f func()) error {
 	return s.work.Call(f)
 }
 
-// Close ends the stream without waiting. Its queued work still runs. A queue
-// with a CU mask is given back once that is done; a shared one is kept for
-// other streams until [Device.Trim], or until memory is short.
+// Close ends the stream without waiting. Its queued work still runs. The hardware
+// queue of a stream made [WithCUMask] is released once that work is done. Any other
+// queue is kept for other streams until [Device.Trim], or until memory is short.
 func (s *Stream) Close() error {
 	if s.isNil() {
 		return errNilStream

@@ -10,14 +10,18 @@ import (
 // A TypedKernel is a kernel whose arguments are the fields of the struct Args, in
 // order. Their types are checked once, and not at each launch. The bindings that
 // kfdgen writes use it.
+//
+// It comes from [Typed], and the zero value is not usable. Like its [Kernel], it
+// needs no freeing and is safe for concurrent use.
 type TypedKernel[Args any] struct {
 	kernel *Kernel
 	fields *kernarg.Fields
 }
 
-// Typed checks that each field of Args has a type that [Stream.Launch] takes for that
-// argument, other than a []byte or an interface. The fields need not be exported, nor
-// lie at the kernel's offsets.
+// Typed returns k as a [TypedKernel]. Each field of Args must have a type that
+// [Stream.Launch] accepts for that argument, other than a []byte or an interface.
+// The fields need not be exported, and need not lie at the offsets that the kernel
+// uses.
 func Typed[Args any](k *Kernel) (*TypedKernel[Args], error) {
 	t := reflect.TypeFor[Args]()
 	if err := k.checkStruct(t); err != nil {
@@ -26,7 +30,8 @@ func Typed[Args any](k *Kernel) (*TypedKernel[Args], error) {
 	return &TypedKernel[Args]{kernel: k, fields: k.work.Args.FieldsOf(t)}, nil
 }
 
-// Launch is [Stream.Launch]. A nil buffer is a null pointer. It does not keep args.
+// Launch is like [Stream.Launch], with the fields of args as the arguments. A nil
+// buffer is passed as a null pointer. Launch does not keep args.
 func (t *TypedKernel[Args]) Launch(s *Stream, g Grid, args *Args) error {
 	switch {
 	case t == nil || t.kernel == nil:
