@@ -1,6 +1,9 @@
-// Package aql has the layouts of the 64-byte packets that an AMD GPU's compute
-// queue runs, as the HSA specification and hsa_ext_amd.h define them. It does
-// no I/O: package hsa/queue puts packets on a ring.
+// Package aql has the layouts of the 64-byte packets that an AMD GPU's compute queue
+// runs. AQL is the Architected Queuing Language, which the Heterogeneous System
+// Architecture (HSA) specification and hsa_ext_amd.h define.
+//
+// The package does no I/O: package hsa/queue puts packets on a ring. Its types are
+// plain values. They own none of the memory or signals that they name.
 package aql
 
 import (
@@ -14,13 +17,14 @@ type Type uint8
 
 // The packet types that a GPU knows.
 const (
-	TypeVendor     Type = 0
+	TypeVendor     Type = 0 // one of AMD's own, such as an Indirect
 	TypeInvalid    Type = 1 // marks a free slot of a ring
-	TypeDispatch   Type = 2
-	TypeBarrierAnd Type = 3
-	TypeBarrierOr  Type = 5
+	TypeDispatch   Type = 2 // runs a kernel
+	TypeBarrierAnd Type = 3 // waits for all its signals
+	TypeBarrierOr  Type = 5 // waits for any of its signals
 )
 
+// String returns a name such as "dispatch".
 func (t Type) String() string {
 	if names := [...]string{"vendor", "invalid", "dispatch", "barrier-and", "agent dispatch", "barrier-or"}; int(t) < len(names) {
 		return names[t]
@@ -31,9 +35,10 @@ func (t Type) String() string {
 // A Header is a packet's [Type] ORed with flags.
 type Header uint16
 
-// The flags of a header. An acquire fence comes before the packet starts and a
-// release fence before its signal. Agent scope is enough among kernels of one
-// GPU; the host, SDMA and other GPUs need system scope.
+// The flags of a header. An acquire fence drops stale cached data before the packet
+// starts. A release fence writes results out before the packet's signal changes.
+// Agent scope is enough among the kernels of one GPU. The host, the copy engines and
+// other GPUs need system scope.
 const (
 	// Ordered, the barrier bit, holds the packet back until all earlier ones
 	// of its queue have completed.
@@ -51,18 +56,21 @@ const (
 // Type returns the header's packet type.
 func (h Header) Type() Type { return Type(h) }
 
-// A Packet is a packet of any type.
+// A Packet is a packet of any type. The meaning of Setup, Word and Body depends on
+// the type, so make one with the Packet method of a [Dispatch], a [Barrier] or an
+// [Indirect].
 type Packet struct {
 	_      structs.HostLayout
 	Header Header
 	Setup  uint16 // published in one store with Header
 	Word   uint32
 	Body   [6]uint64
-	// Signal is the handle of a signal that loses 1 on completion, or 0.
+	// Signal is the handle of a signal from which the GPU subtracts 1 when the packet
+	// completes, or 0 for none.
 	Signal uint64
 }
 
-// A Dispatch runs a kernel.
+// A Dispatch is a packet that runs a kernel.
 type Dispatch struct {
 	_          structs.HostLayout
 	Header     Header
@@ -71,13 +79,13 @@ type Dispatch struct {
 	Reserved0  uint16
 	Grid       [3]uint32 // in work-items, not workgroups
 
-	PrivateSegmentSize uint32 // scratch bytes for each work-item
-	GroupSegmentSize   uint32 // LDS bytes for each workgroup, static and dynamic
+	PrivateSegmentSize uint32 // bytes of scratch (private memory) for each work-item
+	GroupSegmentSize   uint32 // bytes of shared memory for each workgroup, static and dynamic
 
 	KernelObject uint64 // the address of the kernel's descriptor, not its code
-	Kernarg      uint64
+	Kernarg      uint64 // the address of the kernel's arguments
 	Reserved1    uint64
-	Signal       uint64
+	Signal       uint64 // as in Packet
 }
 
 // AsDispatch views the packet as a dispatch, to fill it in place.
@@ -96,7 +104,7 @@ const MaxDependencies = 5
 type Barrier struct {
 	Header       Header                  // flags
 	Dependencies [MaxDependencies]uint64 // signal handles; 0 counts as met
-	Signal       uint64
+	Signal       uint64                  // as in Packet
 }
 
 // Packet encodes the barrier as a barrier-AND packet.

@@ -29,13 +29,14 @@ const (
 
 func pm4Header(opcode, dwords uint32) uint32 { return 3<<30 | (dwords-2)<<16 | opcode<<8 }
 
-// An Indirect runs PM4 commands from executable memory, which must stay intact
-// until it completes.
+// An Indirect is a packet that runs commands in PM4, the GPU command processor's own
+// packet format. The commands lie in executable memory, which must stay intact until
+// the packet completes.
 type Indirect struct {
 	Header Header // flags
-	Addr   uint64 // a multiple of 4
-	Dwords int
-	Signal uint64
+	Addr   uint64 // of the commands; a multiple of 4
+	Dwords int    // their length, in 32-bit words
+	Signal uint64 // as in Packet
 }
 
 // Packet encodes the jump as a vendor packet.
@@ -49,9 +50,9 @@ func (c Indirect) Packet() Packet {
 	}
 }
 
-// InvalidateCaches returns the PM4 commands that ROCr runs after loading code
-// on a GPU of this generation (9 for gfx90a). No AQL fence reaches the
-// instruction cache.
+// InvalidateCaches returns the PM4 commands that ROCr, AMD's own runtime, runs after
+// loading code. They are needed because no AQL fence reaches the instruction cache.
+// major is the GPU's generation, such as 9 for gfx90a.
 func InvalidateCaches(major int) []uint32 {
 	if !gfx.NearestGeneration(major).GCR {
 		const actions = instructionInvalidate | scalarCacheInvalidate | l2Invalidate | l2WriteBack
