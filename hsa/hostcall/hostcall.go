@@ -1,10 +1,11 @@
 // Package hostcall answers a running kernel's printf, assert and malloc, for a
-// program that runs queues of its own. Package hsa does that by itself.
+// program that runs queues of its own. A program that uses package hsa's streams
+// does not need it.
 //
-// A kernel that lists loader.HiddenHostcallBuffer puts its requests in the buffer
-// of a [Server], and spins until they are answered. That is how HIP compiles printf
-// by default. OpenCL's printf and -mprintf-kind=buffered use another argument,
-// loader.HiddenPrintfBuffer, which only package hsa serves.
+// A kernel whose hidden arguments include loader.HiddenHostcallBuffer puts its
+// requests in the buffer of a [Server], and spins until they are answered. That is
+// how HIP compiles printf by default. OpenCL's printf and -mprintf-kind=buffered use
+// another argument, loader.HiddenPrintfBuffer, which only package hsa serves.
 package hostcall
 
 import (
@@ -21,16 +22,17 @@ import (
 	"github.com/gokfd/gokfd/kfd"
 )
 
-// HeapSize is the size of the state of device malloc. For a kernel that lists
-// loader.HiddenHeap, the caller allocates that much zeroed memory, once for each
-// GPU, and keeps it for as long as any block from malloc is in use.
+// HeapSize is the number of bytes in which a kernel's malloc keeps its state. For a
+// kernel whose hidden arguments include loader.HiddenHeap, the caller allocates that
+// much zeroed memory, once for each GPU. It keeps that memory for as long as any
+// block from malloc is in use.
 const HeapSize = protocol.HeapSize
 
 // ErrDamaged means that a kernel overwrote a server's buffer, or was linked with a
 // device library that lays it out in another way. The server answers no more.
 var ErrDamaged = protocol.ErrDamaged
 
-// A Config holds the options of a server. The zero value is a good one.
+// A Config holds the options of a server. The zero value selects the defaults.
 //
 // The server calls the writers, Malloc, Free and OnError on its own goroutine, one
 // at a time, while the kernel waits. They must not stop or close the server.
@@ -39,23 +41,26 @@ type Config struct {
 	// are those of package os if nil.
 	Stdout, Stderr io.Writer
 
-	// Malloc and Free back device malloc, which without them returns null. Malloc
-	// returns the address of whole pages that the GPU maps, or 0 if memory is
-	// short. A block of 2 MiB must be aligned to that, as [kfd.GPU.Alloc] does for
-	// [kfd.Device]. Free's address comes from the kernel, and may be wrong. The
-	// blocks are the caller's, also those that no kernel ever gives back.
+	// Malloc and Free supply the memory for a kernel's malloc, which without them
+	// returns null. Malloc returns the address of whole pages that the GPU maps, or 0 if
+	// memory is short. A block of 2 MiB must be aligned to 2 MiB, as [kfd.Device] memory
+	// from [kfd.GPU.Alloc] is. The address that Free gets comes from the GPU's code, and
+	// may be wrong. The caller owns the blocks, and must itself release those that no
+	// kernel ever gives back.
 	Malloc func(size uint64) (addr uint64)
 	Free   func(addr uint64) error
 
-	// OnError hears of requests that failed. If it is nil, a line goes to Stderr.
-	// The kernel runs on, unless the error matches [ErrDamaged]: then it may spin
-	// until its queue is closed, so end the waits for it.
+	// OnError is called for each request that fails. If it is nil, a line goes to
+	// Stderr. The kernel normally runs on. If the error matches [ErrDamaged], the kernel
+	// may spin until its queue is closed, so cancel any wait for it.
 	OnError func(error)
 
 	_ [0]func() // not comparable, so that a field of any type can be added
 }
 
-// A Server answers the kernels of one queue. Its methods are safe for concurrent use.
+// A Server answers the kernels of one queue. It comes from [Start], whose caller
+// closes it. The methods are safe for concurrent use, and those of a nil or zero
+// Server do nothing.
 type Server struct {
 	memory   *kfd.Memory
 	addr     uint64
@@ -66,9 +71,10 @@ type Server struct {
 	hold     hold
 }
 
-// Start makes a buffer, of 4 KiB for each wave that the GPU can hold, and serves it
-// until the context ends, or the server or the pool is stopped. Close the queue
-// first, then the server, and then the pool and the process.
+// Start allocates a buffer, of 4 KiB for each wave (warp) that the GPU can hold. A
+// new goroutine answers the requests in it until the context ends, or the server or
+// the pool is stopped. Close the queue first, then the server, and then the pool and
+// the process.
 //
 // On a GPU without PCIe atomics, the error matches [errors.ErrUnsupported].
 func Start(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*Server, error) {
@@ -147,7 +153,8 @@ func (s *Server) serve(ctx context.Context, buffer *protocol.Buffer, signals *si
 	}
 }
 
-// Addr returns the value for loader.HiddenArgs.HostcallBuffer. It is good until Close.
+// Addr returns the value for loader.HiddenArgs.HostcallBuffer. It is valid until
+// Close.
 func (s *Server) Addr() uint64 {
 	if s.isNil() {
 		return 0
@@ -155,9 +162,9 @@ func (s *Server) Addr() uint64 {
 	return s.addr
 }
 
-// Stop ends the serving and keeps the buffer, so a kernel may still be running. It
-// waits for a writer or a function of the [Config] that has been called, and after
-// it none is called again.
+// Stop stops answering requests. It keeps the buffer, so it is safe while a kernel
+// is still running. If a writer or a function of the [Config] is being called, Stop
+// waits for that call, and none is called afterwards.
 func (s *Server) Stop() {
 	if s.isNil() {
 		return
