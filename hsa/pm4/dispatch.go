@@ -60,17 +60,19 @@ const (
 	ldsUnitsPerGroup = 128 // 64 KiB, or gfx950's 160
 )
 
-// A Dispatch runs a kernel on whole workgroups. All memory that it names is the
-// caller's, and stays mapped and unchanged until a later [Release] has stored.
+// A Dispatch describes a launch of a kernel on whole workgroups. The caller owns all
+// the memory that it names, and keeps that mapped and unchanged until a later
+// [Release] has stored its value.
 type Dispatch struct {
 	Kernel *loader.Kernel // of a code object for the encoder's GPU
 	Image  uint64         // the address of that code object's image
-	// Kernarg is the address of the arguments, the hidden ones too.
+	// Kernarg is the address of the arguments, including the hidden ones.
 	Kernarg uint64
 
 	Groups    [3]uint32 // workgroups, not work-items; 1 in an unused dimension
-	Workgroup [3]uint16 // work-items; likewise
-	// DynamicLDS is the bytes of LDS that a workgroup gets beyond the kernel's own.
+	Workgroup [3]uint16 // work-items in each; 1 in an unused dimension
+	// DynamicLDS is how many bytes of LDS (local data share, CUDA's shared memory) a
+	// workgroup gets beyond the kernel's static LDS.
 	DynamicLDS uint32
 
 	// Packet is the address of an aql.Dispatch that describes the same launch.

@@ -1,11 +1,14 @@
-// Package pm4 encodes the command processor's own packets, as far as a dispatch
-// needs them. It does no I/O, and keeps nothing that it is given. Package
-// hsa/queue has the ring that runs them.
+// Package pm4 encodes PM4, the packet format of the command processor, which is the
+// part of an AMD GPU that reads queues. It has the commands that launching a kernel
+// needs. It does no I/O, and keeps nothing that it is given. Package hsa/queue has
+// the ring that runs the commands.
 //
-// With AQL the firmware reads a kernel's descriptor and sets the registers. With
-// PM4 the host does, and ROCr has no such path. So the commands here are those of
-// two programs that do it on hardware: AMD's kfdtest (Dispatch.cpp, PM4Packet.cpp)
-// and tinygrad (AMDComputeQueue in ops_amd.py).
+// Kernels are usually launched with AQL (Architected Queuing Language) packets, for
+// which the firmware reads the kernel's descriptor and sets the GPU's registers.
+// With PM4 the host sets them. ROCr, AMD's own runtime, never launches in that way.
+// So the commands here are those of two programs that do so on hardware: AMD's
+// kfdtest (Dispatch.cpp, PM4Packet.cpp) and tinygrad (AMDComputeQueue in
+// ops_amd.py).
 package pm4
 
 import (
@@ -27,8 +30,9 @@ const (
 // addressLimit bounds the addresses that commands and registers have room for.
 const addressLimit = 1 << 48
 
-// An Encoder appends commands for one kind of GPU to a slice of dwords. It comes
-// from [NewEncoder], and is safe for concurrent use.
+// An Encoder appends commands for one kind of GPU to a slice of dwords (32-bit
+// words). It comes from [NewEncoder], and the zero value is not usable. It needs no
+// closing, and is safe for concurrent use.
 type Encoder struct {
 	target *gfx.Target
 }
@@ -57,9 +61,10 @@ func command(dst []uint32, opcode uint32, body ...uint32) []uint32 {
 func low(v uint64) uint32  { return uint32(v) }
 func high(v uint64) uint32 { return uint32(v >> 32) }
 
-// AppendAcquire appends a command that drops all of the GPU's caches, that of
-// instructions too. Kernels after it see the code and data that the host, SDMA or
-// another GPU wrote before. It does not flush the CPU's writes to device memory.
+// AppendAcquire appends a command that invalidates all of the GPU's caches,
+// including the instruction cache. Kernels after it see the code and data that the
+// host, a copy engine or another GPU wrote before. It does not flush the CPU's
+// writes to device memory.
 func (e *Encoder) AppendAcquire(dst []uint32) []uint32 {
 	if e.isNil() {
 		return dst // the dispatch that follows reports it
@@ -85,8 +90,8 @@ func (e *Encoder) AppendAcquire(dst []uint32) []uint32 {
 	return command(dst, opAcquireMem, 0, everything, everything, 0, 0, 0, caches)
 }
 
-// A Release waits for earlier kernels, writes the caches back so that the host
-// sees their results, and then stores 64 bits.
+// A Release is a command that waits for earlier kernels, writes the caches back so
+// that the host sees their results, and then stores Value at Addr.
 type Release struct {
 	Addr  uint64 // a multiple of 8, which stays mapped until the store
 	Value uint64
