@@ -25,27 +25,30 @@ const (
 	maxPackets     = 1 << 17
 )
 
-// A Config holds the options of a queue. The zero value is a good one.
+// A Config holds the options of a queue. The zero value selects the defaults.
 type Config struct {
-	// StartTimeout bounds the new queue's proof that it runs: 10 s if 0.
+	// StartTimeout is how long a new queue may take to complete the packet that tests
+	// it. If it is 0, the limit is 10 s.
 	StartTimeout time.Duration
 
 	// Uploads says that an SDMA queue will only copy from the host to its GPU.
 	// Where the choice of engine matters, such a queue gets one to itself.
 	Uploads bool
-	// XGMIEngine, if not 0, puts an SDMA queue on the engine with that number, which
-	// serves xGMI links. Those are numbered after the engines for PCIe. Before KFD
-	// 1.17 the kernel picks among them.
+	// XGMIEngine, if not 0, puts an SDMA queue on the engine with that number. It must
+	// be one of the engines for xGMI, AMD's direct link between GPUs, which are numbered
+	// after those for PCIe. Before KFD 1.17 the driver picks among the xGMI engines
+	// itself.
 	XGMIEngine int
 
-	// Packets is the size of an AQL ring, a power of two from 64 to 131072: 4096
-	// if 0. A PM4 ring has 16 dwords for each. A ring takes at least a page.
+	// Packets is the size of an AQL ring, a power of two from 64 to 131072. If it is 0,
+	// the size is 4096. A PM4 ring has 16 dwords (32-bit words) for each packet. A ring
+	// takes at least a page.
 	Packets int
-	// Priority is that of an AQL or PM4 queue.
+	// Priority is the priority of an AQL or PM4 queue.
 	Priority kfd.Priority
-	// AllocScratch, if not nil, allocates an AQL queue's [kfd.Scratch] in the
-	// place of [kfd.GPU.Alloc], so that its owner can first give up what it has
-	// cached. The queue frees the memory.
+	// AllocScratch, if not nil, is called in place of [kfd.GPU.Alloc] to allocate an AQL
+	// queue's [kfd.Scratch] memory. That lets the caller first release memory that it
+	// has cached. It may be called on another goroutine. The queue frees the memory.
 	AllocScratch func(size int) (*kfd.Memory, error)
 
 	_ [0]func() // not comparable, so that a field of any type can be added
@@ -60,7 +63,9 @@ func (c Config) ringSize() (int, error) {
 	return max(packets*packetSize, os.Getpagesize()), nil
 }
 
-// An AQL is a queue of kernel dispatches and barriers.
+// An AQL is a queue of kernel dispatches and barriers. It comes from [NewAQL], whose
+// caller closes it, and the zero value is not usable. Only one goroutine at a time
+// may add work.
 //
 // [AQL.Submit] is the simple way to add packets. The fast way is to check
 // [AQL.HasRoom], fill [AQL.Slot] and [AQL.Publish] it for each packet, and then
@@ -78,8 +83,8 @@ type AQL struct {
 	scratch scratchState
 }
 
-// NewAQL creates a queue and has it complete one barrier packet. If it does not
-// in time, the error is a [*StallError].
+// NewAQL creates a queue and tests it with one barrier packet. If the GPU does not
+// complete that within [Config.StartTimeout], the error is a [*StallError].
 func NewAQL(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*AQL, error) {
 	if err := signals.Share(g); err != nil {
 		return nil, err
@@ -139,7 +144,7 @@ func (q *AQL) create(c Config) (err error) {
 // be unmapped. A ring of one slot never has room.
 func (q *AQL) detach() { q.slots = make([]aql.Packet, 1) }
 
-// SetCUMask is [kfd.Queue.SetCUMask].
+// SetCUMask confines the queue to some compute units. See [kfd.Queue.SetCUMask].
 func (q *AQL) SetCUMask(mask []uint32) error { return q.KFD().SetCUMask(mask) }
 
 // Addr returns the address of the queue's amd_queue_t, which some kernels take
@@ -151,7 +156,7 @@ func (q *AQL) Addr() uint64 {
 	return q.page.Addr()
 }
 
-// Warning describes a defect of the kernel that affects the queue, or is empty.
+// Warning describes a defect of the driver that affects the queue, or is empty.
 func (q *AQL) Warning() string { return q.KFD().Warning() }
 
 // Next returns the index that the next packet will have.
@@ -182,11 +187,12 @@ func (q *AQL) Push(packets ...aql.Packet) {
 	}
 }
 
-// Ring tells the GPU of all packets published so far. There must be a new one.
+// Ring rings the doorbell, which tells the GPU of all packets published so far. At
+// least one must have been published since the last call.
 func (q *AQL) Ring() { q.hw.Ring(q.write, q.write-1) }
 
-// Submit adds packets and rings the doorbell, waiting while the ring is full.
-// After an error, the packets before the one that was waiting still run.
+// Submit adds packets and rings the doorbell, waiting while the ring is full. If it
+// fails while it waits, the packets that it has already added still run.
 func (q *AQL) Submit(ctx context.Context, packets ...aql.Packet) error {
 	if err := q.Err(); err != nil {
 		return err
@@ -226,9 +232,11 @@ func (q *AQL) InvalidateCode(done *signal.Signal) aql.Packet {
 // The codes in the inactive signal by which the firmware asks for scratch.
 const needsScratch, wave32 = 0x401, 0x400
 
-// Err returns what has stopped the queue for good: a [*Trap], a [*BadPacket],
-// or its GPU's fault. It also answers the firmware's request for scratch, so a
-// wait that is not the queue's own must call it. It never waits for the driver.
+// Err returns the error that has stopped the queue for good, or nil. It is a
+// [*Trap], a [*BadPacket], or the fault of the queue's GPU. Err also answers the
+// firmware when that asks for more scratch memory, so code that waits for the queue
+// by other means than [AQL.Wait] must keep calling it. It never waits for the
+// driver.
 func (q *AQL) Err() error {
 	if q.isNil() {
 		return errNilQueue

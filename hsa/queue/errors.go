@@ -14,23 +14,25 @@ var ErrStalled = errors.New("the GPU makes no progress")
 
 // A StallError says where a queue stood when a wait for it was given up.
 type StallError struct {
-	Stage       string // what was going on: "uploading code"
-	Queue       string
-	Read, Write uint64 // the queue's indices
-	Signal      int64  // the awaited signal's value, which should have reached 0
-	After       time.Duration
-	// Hints says what can stop the queue with no report on this machine, if anything.
+	Stage       string        // what was going on: "uploading code"
+	Queue       string        // the queue's name
+	Read, Write uint64        // the queue's indices
+	Signal      int64         // the awaited signal's value, which should have reached 0
+	After       time.Duration // how long the wait lasted
+	// Hints lists what could have stopped the queue without the driver reporting it, on
+	// this machine. It may be empty.
 	Hints string
-	// Kernels names the device's kernels that may be running or waiting to, oldest
-	// first. Only package hsa knows them.
+	// Kernels names the device's kernels that may be running or waiting to run, oldest
+	// first. Only package hsa sets it.
 	Kernels string
 }
 
+// Error says how long the wait lasted, followed by [StallError.State].
 func (e *StallError) Error() string {
 	return fmt.Sprintf("stalled for %v %s", e.After, e.State())
 }
 
-// State describes the stage and the queue, without the verdict.
+// State describes the stage and the queue, without calling the wait a stall.
 func (e *StallError) State() string {
 	finding := "the GPU has fetched every packet, and one has not completed"
 	if e.Read < e.Write {
@@ -50,20 +52,22 @@ func (e *StallError) State() string {
 // Is matches [ErrStalled].
 func (e *StallError) Is(target error) bool { return target == ErrStalled }
 
-// A Trap is a wave that stopped on an exception or a trap instruction. Its
-// queue runs no further.
+// A Trap is the error of a wave (warp) that stopped on an exception or a trap
+// instruction. Its queue runs no further.
 type Trap struct {
 	Code int // an ioctl.EC_QUEUE_WAVE_* value
 }
 
+// Error describes the exception.
 func (e *Trap) Error() string { return "a kernel trapped: " + describeException(e.Code) }
 
-// A BadPacket is a packet that the command processor refused. Its queue runs
-// no further.
+// A BadPacket is the error of a packet that the command processor refused. Its queue
+// runs no further.
 type BadPacket struct {
 	Code int // an ioctl.EC_QUEUE_* value
 }
 
+// Error says why the packet was refused.
 func (e *BadPacket) Error() string { return "the GPU refused a packet: " + describeException(e.Code) }
 
 // exceptions pairs the two ways in which a queue's exception arrives: a code

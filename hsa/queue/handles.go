@@ -37,8 +37,8 @@ func (q *AQL) base() *ring {
 	return &q.ring
 }
 
-// KFD returns the driver's queue, for its id, and to learn whether a Close that failed
-// has destroyed it. It is still owned by this one: do not ring or close it.
+// KFD returns the driver's queue, for its ID, and to learn whether a Close that
+// failed has destroyed it. q still owns that queue, so do not ring or close it.
 func (q *AQL) KFD() *kfd.Queue { return q.base().hw }
 
 // Indices returns how many packets the GPU has fetched, and how many it has been told
@@ -48,8 +48,9 @@ func (q *AQL) Indices() (read, write uint64) { return q.base().indices() }
 // String names the queue for a person.
 func (q *AQL) String() string { return q.base().name() }
 
-// Stall describes where the queue stands, for a wait that is given up after so
-// long, with the awaited signal at that value.
+// Stall returns the error for a wait that the caller is giving up, with the queue's
+// present indices. stage says what was going on, signal is the awaited signal's
+// value, and after is how long the wait lasted.
 func (q *AQL) Stall(stage string, signal int64, after time.Duration) *StallError {
 	return q.base().stall(stage, signal, after)
 }
@@ -63,16 +64,16 @@ func (q *SDMA) base() *ring {
 	return &q.ring
 }
 
-// KFD is as [AQL.KFD].
+// KFD is like [AQL.KFD].
 func (q *SDMA) KFD() *kfd.Queue { return q.base().hw }
 
-// Indices is [AQL.Indices] in bytes.
+// Indices is like [AQL.Indices], but counts bytes.
 func (q *SDMA) Indices() (read, write uint64) { return q.base().indices() }
 
 // String names the queue for a person.
 func (q *SDMA) String() string { return q.base().name() }
 
-// Stall is as [AQL.Stall].
+// Stall is like [AQL.Stall].
 func (q *SDMA) Stall(stage string, signal int64, after time.Duration) *StallError {
 	return q.base().stall(stage, signal, after)
 }
@@ -86,16 +87,16 @@ func (q *PM4) base() *ring {
 	return &q.ring
 }
 
-// KFD is as [AQL.KFD].
+// KFD is like [AQL.KFD].
 func (q *PM4) KFD() *kfd.Queue { return q.base().hw }
 
-// Indices is [AQL.Indices] in dwords.
+// Indices is like [AQL.Indices], but counts dwords.
 func (q *PM4) Indices() (read, write uint64) { return q.base().indices() }
 
 // String names the queue for a person.
 func (q *PM4) String() string { return q.base().name() }
 
-// Stall is as [AQL.Stall].
+// Stall is like [AQL.Stall].
 func (q *PM4) Stall(stage string, signal int64, after time.Duration) *StallError {
 	return q.base().stall(stage, signal, after)
 }

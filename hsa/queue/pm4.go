@@ -13,8 +13,11 @@ import (
 )
 
 // A PM4 is a compute queue that takes the command processor's own packets, as
-// package [pm4] encodes them. It has no scratch, and on a GPU of several XCCs it
-// runs on the first alone. A command that is wrong may hang the GPU.
+// package [pm4] encodes them. It has no scratch memory. On a GPU of several compute
+// dies (XCCs), it runs only on the first. A wrong command may hang the GPU.
+//
+// It comes from [NewPM4], whose caller closes it, and the zero value is not usable.
+// Only one goroutine at a time may add work.
 type PM4 struct {
 	ring
 	encoder   *pm4.Encoder
@@ -25,8 +28,8 @@ type PM4 struct {
 	err error // guarded by mu
 }
 
-// NewPM4 creates a queue and has it complete one signal. If it does not in time,
-// the error is a [*StallError]. Close the queue before the pool and the process.
+// NewPM4 creates a queue and tests it by having it complete one signal. If that does
+// not happen within [Config.StartTimeout], the error is a [*StallError].
 func NewPM4(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*PM4, error) {
 	if err := signals.Share(g); err != nil {
 		return nil, err
@@ -82,13 +85,14 @@ func (q *PM4) Encoder() *pm4.Encoder {
 	return q.encoder
 }
 
-// Submit copies whole commands into the ring and rings the doorbell, waiting
-// until all of them fit. After an error, none of them runs. The slice is the
-// caller's again on return; the memory that the commands name is not, until a
-// signal of this or a later call has completed, or the queue is closed.
+// Submit copies whole commands into the ring and rings the doorbell, waiting until
+// all of them fit. After an error, none of them runs. The caller may reuse the slice
+// as soon as Submit returns. Memory that the commands name must stay valid until the
+// done signal of this or a later call has completed, or the queue is closed.
 //
-// If done is not nil, a release follows the commands and sets it to 0. That is a
-// store, where an AQL packet subtracts, so a signal serves one call at a time.
+// If done is not nil, a [pm4.Release] follows the commands and sets done to 0. It
+// stores 0, whereas an AQL packet subtracts 1, so a signal can serve only one call
+// at a time.
 func (q *PM4) Submit(ctx context.Context, commands []uint32, done *signal.Signal) error {
 	if err := q.Err(); err != nil {
 		return err
@@ -172,8 +176,9 @@ func (q *PM4) Wait(ctx context.Context, s *signal.Signal) error {
 	return q.waitForSignal(ctx, q.Err, s)
 }
 
-// Err returns what has stopped the queue for good: a [*Trap], a [*BadPacket], or
-// its GPU's fault. The first two need a kernel that reports traps.
+// Err returns the error that has stopped the queue for good, or nil. It is a
+// [*Trap], a [*BadPacket], or the fault of the queue's GPU. The first two are seen
+// only if [kfd.Process.ReportsTraps] is true.
 func (q *PM4) Err() error {
 	if q.isNil() {
 		return errNilQueue

@@ -1,11 +1,20 @@
-// Package queue runs the rings through which a process feeds a GPU without a
-// system call: [AQL] for kernels, [SDMA] for copies, and [PM4] for the command
-// processor's own packets.
+// Package queue runs the rings through which a process gives work to a GPU without a
+// system call. It lies on package kfd, the interface to AMD's Kernel Fusion Driver
+// (KFD). There are three kinds of queue:
+//
+//   - [AQL] launches kernels, with packets of the Architected Queuing Language.
+//   - [SDMA] copies memory, on one of the GPU's system DMA engines.
+//   - [PM4] takes the packet format of the GPU's command processor, which lies below
+//     AQL.
+//
+// A queue must come from its New function, whose caller closes it before the signal
+// pool and the [kfd.Process]. The queue owns its ring. It does not own the memory or
+// the signals that its packets name.
 //
 // A queue has one producer: calls that add work must not overlap each other or
-// Close. Err and Indices are safe from any goroutine, except while the process
-// closes. That ends the queue too, and its calls then fail with [kfd.ErrClosed].
-// Those that return no error then do nothing.
+// Close. Err and Indices are safe from any goroutine, except while the kfd.Process
+// is closing. Closing the process also ends the queue. The queue's methods then
+// return [kfd.ErrClosed], and those with no error result do nothing.
 package queue
 
 import (

@@ -90,8 +90,10 @@ func (l scratchLayout) fields(p scratchPool) scratchFields {
 }
 
 // ReserveScratch prepares the queue for dispatches whose PrivateSegmentSize is
-// laneBytes, in waves of 32 or 64 lanes. It is optional: without it the memory
-// is allocated while someone waits, and a failure stops the queue.
+// laneBytes, by allocating scratch, the private memory of work-items. lanes is the
+// size of a wave, 32 or 64. The call is optional. Without it, the memory is
+// allocated when the GPU asks for it and someone waits, and a failure then stops the
+// queue.
 func (q *AQL) ReserveScratch(laneBytes, lanes int) error {
 	if q.isNil() {
 		return errNilQueue

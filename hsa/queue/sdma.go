@@ -24,18 +24,22 @@ const (
 type Copy struct {
 	Dst, Src uint64
 	Size     uint64 // at most 16 GiB
-	// After lists up to 1024 signals that must be 0 first. The whole queue
-	// waits for them, so the work behind them must already be submitted. From
-	// gfx900 to gfx90c, but for gfx90a, a goroutine waits in the engine's place.
+	// After lists up to 1024 signals that must be 0 before the copy starts. The whole
+	// queue waits for them, so the work that completes them must already be submitted.
+	// From gfx900 to gfx90c, except on gfx90a, a goroutine does the waiting in place of
+	// the engine.
 	After []*signal.Signal
-	// Done holds 1, and goes to 0 after the copy.
+	// Done must hold 1. It goes to 0 after the copy.
 	Done *signal.Signal
-	// Timed gives Done timestamps.
+	// Timed records the copy's start and end, for [signal.Signal.Timestamps] of Done.
 	Timed bool
 }
 
-// An SDMA is a queue of one of the GPU's copy engines. All processes share a
-// dozen or so.
+// An SDMA is a queue on one of the GPU's copy engines. A GPU has only a dozen or so
+// such queues for all processes together.
+//
+// It comes from [NewSDMA], whose caller closes it, and the zero value is not usable.
+// Only one goroutine at a time may add work.
 type SDMA struct {
 	ring
 	engine   sdma.Engine
@@ -46,10 +50,14 @@ type SDMA struct {
 	holdBack *holdBack // nil where the engine can poll
 }
 
-// NewSDMA creates a queue and has it complete one signal. If it does not in
-// time, the error is a [*StallError]; if no queue is free, ENOMEM. On gfx90a, only
-// a queue for [Config.Uploads] gets the first engine, which has an erratum. As in
-// ROCr, gfx1013 has no such queue, and the error matches [errors.ErrUnsupported].
+// NewSDMA creates a queue and tests it by having it complete one signal. If that
+// does not happen within [Config.StartTimeout], the error is a [*StallError]. If the
+// GPU has no SDMA queue left, the error matches ENOMEM.
+//
+// On gfx90a the first engine has a hardware bug, so only a queue for
+// [Config.Uploads] gets that engine. On gfx1013 the error matches
+// [errors.ErrUnsupported], because AMD's own runtime uses no SDMA queue there
+// either.
 func NewSDMA(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*SDMA, error) {
 	if err := signals.Share(g); err != nil {
 		return nil, err
