@@ -1,6 +1,9 @@
-// Package sdma encodes commands for the copy engines of AMD GPUs, in the
-// sequence that ROCr uses. It does no I/O: package hsa/queue puts commands on
-// a ring.
+// Package sdma encodes commands for the copy engines of AMD GPUs, which are called
+// SDMA (system DMA) engines. The commands come in the order that ROCr, AMD's own
+// runtime, uses.
+//
+// The package does no I/O: package hsa/queue puts commands on a ring. Its types are
+// plain values, which own none of the memory that they name.
 package sdma
 
 import "github.com/gokfd/gokfd/internal/gfx"
@@ -33,7 +36,7 @@ const (
 	maxLongCopy  = 0x3fffffe0
 )
 
-// An Engine is what the encoding depends on.
+// An Engine holds the facts about a GPU on which the encoding depends.
 type Engine struct {
 	Major   int  // the GPU's generation: 9 for gfx90a
 	Atomics bool // 64-bit atomics reach host memory
@@ -46,15 +49,17 @@ type Engine struct {
 // the addresses of their 64-bit values, since the engine knows no handles.
 type Copy struct {
 	Dst, Src, Size uint64
-	// After lists values that must be 0 before the copy starts. The engine's
-	// whole queue waits with it.
+	// After lists the addresses of values that must be 0 before the copy starts. The
+	// engine's whole queue waits with it.
 	After []uint64
-	// Done is a value that goes from 1 to 0 after the copy.
+	// Done is the address of a value that goes from 1 to 0 after the copy.
 	Done uint64
-	// If Mailbox is not 0, an interrupt for EventID follows.
+	// If Mailbox is not 0, the copy ends by interrupting the host. Mailbox and EventID
+	// are the mailbox and the ID of a kfd.Event.
 	Mailbox uint64
 	EventID uint32
-	// Start and End, if not 0, receive timestamps. They are multiples of 32.
+	// Start and End, if not 0, are addresses that receive timestamps. They must be
+	// multiples of 32.
 	Start, End uint64
 }
 
