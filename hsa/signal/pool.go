@@ -15,8 +15,10 @@ import (
 
 const slabSize = 64 << 10
 
-// A Pool makes signals and waits for them. All its signals share one KFD event.
-// It is safe for concurrent use.
+// A Pool makes signals, owns their memory, and waits for them. All its signals share
+// one [kfd.Event]. It comes from [NewPool], and the zero value is not usable. The
+// caller closes it after the queues that use it, and before the [kfd.Process]. It is
+// safe for concurrent use.
 type Pool struct {
 	process *kfd.Process
 	event   *kfd.Event // nil where the kernel has none to give

@@ -1,11 +1,11 @@
-// Package signal has the counters by which a GPU reports completion, and the
-// waiting for them.
+// Package signal has the counters by which a GPU reports that work is done, and the
+// functions that wait for them.
 //
-// Memory is the truth and interrupts are a hint. A wait spins briefly, then
-// leaves its condition with one goroutine that sleeps in the kernel for all
-// waiters, and that checks every condition after each wake-up or timeout. So a
-// lost interrupt delays a wait and never hangs it, and waits work on a kernel
-// with no events at all.
+// A wait trusts only the value in memory, and takes an interrupt as a hint to read
+// it again. It first spins briefly. It then hands its condition to one goroutine,
+// which sleeps in the driver for all of a pool's waiters and checks every condition
+// after each wake-up or timeout. So a lost interrupt delays a wait but never hangs
+// it, and waits work even with a driver that has no events.
 package signal
 
 import (
@@ -38,16 +38,21 @@ type record struct {
 
 const kindUser = 1
 
-// Offsets from a signal's handle, for engines that take plain addresses.
+// Offsets from a signal's handle, for engines that take plain addresses. They lead
+// to the signal's value, and to the timestamps of a copy's start and end.
 const (
 	ValueOffset     = uint64(unsafe.Offsetof(record{}.value))
 	CopyStartOffset = uint64(unsafe.Offsetof(record{}.start))
 	CopyEndOffset   = uint64(unsafe.Offsetof(record{}.copyEnd))
 )
 
-// A Signal is a 64-bit counter in host memory. A packet that names it subtracts
-// 1 on completion. Once its pool or its process has closed, it reads as 0 and
-// ignores stores, as a nil signal does.
+// A Signal is a 64-bit counter in host memory. A packet that names it subtracts 1 on
+// completion.
+//
+// It comes from [Pool.New], and the zero value is not usable. [Signal.Close] returns
+// it to its pool, and closing the pool frees all its signals. Once its pool or its
+// process has closed, it reads as 0 and ignores stores, as a nil signal does. It is
+// safe for concurrent use, but must not be in use while either closes.
 type Signal struct {
 	r    *record
 	slab *kfd.Memory // that holds r
@@ -81,7 +86,8 @@ func (s *Signal) Pool() *Pool {
 
 func (s *Signal) isFreed() bool { return s.isUnmapped() || s.freed.Load() }
 
-// Load returns the value. What the GPU released before it is visible after.
+// Load returns the value. Whatever the GPU wrote and released before it set that
+// value is visible to the caller afterwards.
 func (s *Signal) Load() int64 {
 	if s.isUnmapped() {
 		return 0
@@ -90,7 +96,8 @@ func (s *Signal) Load() int64 {
 }
 
 // Store sets the value, after all earlier stores. It wakes nobody: see [Pool.Wake].
-// A freed signal ignores it, since its memory may be another's by now.
+// A closed signal ignores the store, since its memory may belong to another signal
+// by now.
 func (s *Signal) Store(value int64) {
 	if !s.isFreed() {
 		mmio.Store64(&s.r.value, uint64(value))

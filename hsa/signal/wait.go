@@ -23,9 +23,9 @@ const (
 	minPause, maxPause = 50 * time.Microsecond, 50 * time.Millisecond
 )
 
-// A Condition says whether a wait is over. An error also ends the wait. It may
-// be called on another goroutine, though never on two at once; it must be
-// quick, and must not wait or watch.
+// A Condition says whether a wait is over. An error also ends the wait. It may be
+// called on another goroutine, though never on two at once; it must be quick, and
+// must not call [Pool.Wait] or [Pool.Watch].
 type Condition func() (done bool, err error)
 
 type waiter struct {
@@ -54,9 +54,9 @@ type waits struct {
 
 var errStopped = fmt.Errorf("signal pool: %w", kfd.ErrClosed)
 
-// Wait waits until the condition holds or fails, or the context ends. It sees a
-// change at once if one of the pool's signals completes with it, and otherwise
-// within 25 ms or an eighth of the time waited, up to 200 ms.
+// Wait waits until the condition holds or fails, or the context ends. It checks the
+// condition at once when the GPU completes one of the pool's signals. It notices any
+// other change within 25 ms or an eighth of the time waited, up to 200 ms.
 //
 // If it returns the context's error, the condition has never held.
 func (p *Pool) Wait(ctx context.Context, check Condition) error {
@@ -129,8 +129,8 @@ func (w *waits) endPause() {
 	}
 }
 
-// SetSpin sets how long later waits spin before they sleep. They spin on half of
-// GOMAXPROCS at most, and any others sleep at once.
+// SetSpin sets how long later waits spin before they sleep. At most GOMAXPROCS/2
+// waits (but at least one) spin at a time, and the others sleep at once.
 func (p *Pool) SetSpin(d time.Duration) {
 	if !p.isNil() {
 		p.waits.spin.Store(int64(d))
@@ -272,8 +272,10 @@ func (p *Pool) checkAll() bool {
 	return ws.running
 }
 
-// Stop ends every wait, present and future, and leaves the signals mapped for a
-// queue that could not be destroyed. The process frees them.
+// Stop ends every present and future wait with [kfd.ErrClosed], but leaves the
+// signals' memory mapped. Use it in place of [Pool.Close] when a queue that could
+// not be destroyed may still touch them. Closing the [kfd.Process] then frees the
+// memory.
 func (p *Pool) Stop() {
 	if p.isNil() {
 		return
