@@ -1,5 +1,6 @@
-// Package trap installs gokfd's trap handler, for a program that runs queues of
-// its own. Package hsa does that by itself.
+// Package trap installs gokfd's trap handler, the GPU code that runs when a wave
+// (warp) fails. It is for a program that runs queues of its own, since package hsa
+// installs the handler itself.
 //
 // With the handler, a wave that traps, fails an assert or meets an illegal
 // instruction stops, and its queue's Err and Wait return a queue.Trap. Without one,
@@ -53,10 +54,11 @@ const recordOffset, recordSize = 4096, 8
 
 // Install gives the handler to all of the process's queues on a GPU. Call it before
 // they run a kernel. There is nothing to free: the GPU's [kfd.Process] owns the
-// handler, as [kfd.GPU.SetTrapHandler] describes, and one that is there already stays.
+// handler, as [kfd.GPU.SetTrapHandler] describes, and a handler that is already
+// installed stays.
 //
-// Where the kernel would pass no report on, as before Linux 6.5, nothing is
-// installed and the error matches [errors.ErrUnsupported]. Kernels still run.
+// If the driver cannot pass the handler's reports on, as before Linux 6.5, nothing
+// is installed and the error matches [errors.ErrUnsupported]. Kernels still run.
 // [kfd.GPU.BlindSpots] lists what goes unreported even with the handler.
 func Install(g *kfd.GPU) error {
 	if g.Process() == nil {
@@ -75,9 +77,10 @@ func Install(g *kfd.GPU) error {
 	return g.SetTrapHandler(image)
 }
 
-// PC returns the address of the instruction at which the handler last stopped a
-// wave of the GPU, or 0 if it has recorded none. It records no bad access to memory,
-// since a wave has run on by then. The GPU's process must not be closed meanwhile.
+// PC returns the address of the instruction at which the handler last stopped a wave
+// of the GPU, or 0 if it has recorded none. The handler records nothing for a bad
+// access to memory, since the wave has run past that instruction by then. The GPU's
+// process must not be closed during the call.
 func PC(g *kfd.GPU) uint64 {
 	memory := g.TrapHandler()
 	if len(memory) < recordOffset+recordSize {
