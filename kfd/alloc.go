@@ -9,7 +9,7 @@ import (
 )
 
 // Flags returns the KFD_IOC_ALLOC_MEM_FLAGS that [GPU.Alloc] uses for a kind, as a
-// start for [GPU.AllocFlags]. For no such kind it returns 0.
+// starting point for [GPU.AllocFlags]. For an unknown kind it returns 0.
 func (g *GPU) Flags(kind MemoryKind) uint32 {
 	if g.isNil() || kind < 0 || int(kind) >= len(memoryKinds) {
 		return 0
@@ -21,8 +21,8 @@ func (g *GPU) Flags(kind MemoryKind) uint32 {
 	return flags
 }
 
-// Alloc allocates size bytes, rounded up to whole pages, and maps them to the
-// GPU. Device memory starts as garbage.
+// Alloc allocates size bytes, rounded up to whole pages, and maps them to the GPU.
+// The content of new device memory is undefined.
 func (g *GPU) Alloc(size int, kind MemoryKind) (*Memory, error) {
 	if kind < Device || kind > DeviceMapped {
 		return nil, fmt.Errorf("allocate %v: no such kind of memory", kind)
@@ -43,9 +43,10 @@ func (g *GPU) alloc(size int, kind MemoryKind) (*Memory, error) {
 	return g.newMemory(size, kind.String(), func(m *Memory) error { return m.create(g, flags, cpuMaps) })
 }
 
-// AllocFlags is [GPU.Alloc] with any of ioctl's KFD_IOC_ALLOC_MEM_FLAGS, which the
-// kernel gets as they are. The CPU maps GTT, VRAM that is PUBLIC, and the
-// MMIO_REMAP page. USERPTR memory comes from [GPU.Pin].
+// AllocFlags is like [GPU.Alloc], but takes any of package ioctl's
+// KFD_IOC_ALLOC_MEM_FLAGS, and passes them to the kernel unchanged. The CPU maps
+// GTT, VRAM that is PUBLIC, and the MMIO_REMAP page. For USERPTR memory, use
+// [GPU.Pin].
 func (g *GPU) AllocFlags(size int, flags uint32) (*Memory, error) {
 	if err := checkFlags(flags); err != nil {
 		return nil, err

@@ -9,8 +9,9 @@ import (
 	"github.com/gokfd/gokfd/kfd/topology"
 )
 
-// BlindSpots lists what can stop a queue of this GPU with no report, given the
-// kernel and the machine. They are the causes to suspect when it stalls.
+// BlindSpots lists, as phrases for a person, the failures that can stop a queue of
+// type t on this GPU without the kernel reporting them. The list depends on the
+// kernel and the machine. These are the causes to suspect when a queue stalls.
 func (g *GPU) BlindSpots(t QueueType) []string {
 	if g.isNil() {
 		return nil

@@ -9,14 +9,15 @@ import (
 	"github.com/gokfd/gokfd/kfd/ioctl"
 )
 
-// A Clock relates the GPU's timestamps to the host's time.
+// A Clock relates the GPU's timestamps to the host's time. It is a sample, which
+// [GPU.Clock] takes.
 type Clock struct {
 	Hertz uint64    // ticks a second
 	Ticks uint64    // the GPU's counter
 	Time  time.Time // when it was read
 }
 
-// Duration converts a difference of timestamps.
+// Duration converts a difference of two timestamps to a time. c.Hertz must not be 0.
 func (c Clock) Duration(ticks int64) time.Duration {
 	hz := int64(c.Hertz)
 	return time.Duration(ticks/hz)*time.Second + time.Duration(ticks%hz)*time.Second/time.Duration(hz)

@@ -19,8 +19,8 @@ const (
 	linuxCloseOnExec = 0x80000
 )
 
-// CheckExport returns nil if the kernel has [Memory.Export], and otherwise an error
-// that matches [errors.ErrUnsupported].
+// CheckExport returns nil if the kernel supports [Memory.Export], and otherwise an
+// error that matches [errors.ErrUnsupported].
 func (p *Process) CheckExport() error {
 	if p.isNil() {
 		return errNilProcess
@@ -41,9 +41,9 @@ func (p *Process) canImport() error {
 	return nil
 }
 
-// Export returns a dma-buf of all the memory's pages, for another process or API.
-// The caller closes it. The pages last as long as it or any import does, even
-// after [Memory.Free].
+// Export returns a dma-buf, a file descriptor through which another process or API
+// can use all the memory's pages. The caller closes the file. The pages last as long
+// as the file or any import of it does, even after [Memory.Free].
 func (m *Memory) Export() (*os.File, error) {
 	if m.isNil() {
 		return nil, errNilMemory
@@ -69,7 +69,7 @@ func (m *Memory) Export() (*os.File, error) {
 }
 
 // Import maps a whole dma-buf of an AMD GPU to this GPU, and not to the CPU. The
-// file stays the caller's, who may close it at once. Another GPU's VRAM needs a
+// caller still owns the file, and may close it at once. Another GPU's VRAM needs a
 // link between the two, as for [Memory.MapTo].
 func (g *GPU) Import(file *os.File) (m *Memory, err error) {
 	if g.isNil() {

@@ -18,8 +18,12 @@ const (
 	longestWait = time.Minute
 )
 
-// An Event lets a GPU wake a sleeping thread. It is a hint: wake-ups merge and
-// may be lost, so a waiter rereads memory after each one.
+// An Event lets a GPU wake a sleeping thread. A wake-up is only a hint, since
+// several may merge and one may be lost. So a waiter reads memory again after each.
+//
+// An Event comes from [GPU.NewEvent], and the zero value is not usable. Its
+// [Process] owns it until [Event.Close]. It is safe for concurrent use, except that
+// only one goroutine at a time may call [Event.Wait].
 type Event struct {
 	p       *Process
 	id      uint32
@@ -110,10 +114,10 @@ func (p *Process) createEvent(args *ioctl.CreateEventArgs) (*Event, error) {
 	return e, nil
 }
 
-// ID returns the number that a GPU sends with its interrupt, which is the
-// event_id that raw ioctls take. The event stays this package's: end it with
-// Close, never with DESTROY_EVENT. Once it or its Process is closed, the kernel
-// gives the number to another event.
+// ID returns the number that a GPU sends with its interrupt, which is the event_id
+// that raw ioctls take. Release the event with Close, never with a raw
+// DESTROY_EVENT. Once the event or its Process is closed, the kernel gives the
+// number to another event.
 func (e *Event) ID() uint32 {
 	if e.isNil() {
 		return 0

@@ -17,6 +17,7 @@ type MemoryFault struct {
 	AddrUnknown bool
 }
 
+// Error gives the page and the reason.
 func (e *MemoryFault) Error() string {
 	if e.AddrUnknown {
 		return fmt.Sprintf("memory fault at an unknown address (%s)", e.Reason)
@@ -34,9 +35,9 @@ type health struct {
 // fail makes err the GPU's fault, unless it has one.
 func (h *health) fail(err error) { h.fault.CompareAndSwap(nil, &err) }
 
-// Err returns the [*MemoryFault] or [*Reset] that has ended this process's
-// use of the GPU, or nil. Only a new process recovers. Faults are learnt of in
-// [Event.Wait], [Process.PollFaults] and [Queue.Ring].
+// Err returns the [*MemoryFault] or [*Reset] that has ended this process's use of
+// the GPU, or nil. Only a new process recovers. Err does not ask the kernel. It
+// returns what [Event.Wait], [Process.PollFaults] or [Queue.Ring] has noticed.
 func (g *GPU) Err() error {
 	if g.isNil() {
 		return errNilGPU

@@ -26,7 +26,9 @@ type space struct {
 	trapUsers   int
 }
 
-// A GPU is a process's address space on one GPU.
+// A GPU is a process's address space on one GPU. It comes from [Process.Acquire],
+// and the zero value is not usable. Its [Process] owns it, so it needs no closing.
+// It is safe for concurrent use.
 type GPU struct {
 	p        *Process
 	node     *topology.GPU
@@ -36,9 +38,10 @@ type GPU struct {
 	trapCode atomic.Pointer[[]byte] // the handler's memory, while this GPU is among its users
 }
 
-// Acquire takes the address space of one of [Process.System]'s GPUs, which
-// wakes it. The first call also wakes every other GPU from gfx11 on, and before
-// KFD 1.13 all the others. Asking again returns the same GPU.
+// Acquire returns the address space of one of the GPUs in [Process.System], and
+// wakes that GPU. Asking again returns the same GPU. The first call also wakes the
+// machine's other GPUs of generation gfx11 or later. Before KFD 1.13 it wakes all
+// the others.
 func (p *Process) Acquire(node *topology.GPU) (*GPU, error) {
 	if err := p.lock(); err != nil {
 		return nil, err
@@ -170,7 +173,8 @@ func (g *GPU) RenderFD() int {
 	return g.space.renderFD
 }
 
-// Info describes the GPU. Ioctls know it by its GPUID.
+// Info describes the GPU. Its GPUID field is the number that ioctls take. The caller
+// must not change the result.
 func (g *GPU) Info() *topology.GPU {
 	if g.isNil() {
 		return nil
@@ -178,7 +182,8 @@ func (g *GPU) Info() *topology.GPU {
 	return g.node
 }
 
-// Apertures returns the flat addresses at which kernels see LDS and scratch.
+// Apertures returns the base addresses at which GPU code sees LDS and scratch
+// through ordinary (flat) pointers.
 func (g *GPU) Apertures() (lds, scratch uint64) {
 	if g.isNil() {
 		return 0, 0
@@ -186,8 +191,8 @@ func (g *GPU) Apertures() (lds, scratch uint64) {
 	return g.space.apertures.LDSBase, g.space.apertures.ScratchBase
 }
 
-// HostLink returns the GPU's link to the CPU, which says whether atomics cross
-// it. A topology that lists none gives a PCIe link with no flags.
+// HostLink returns the GPU's link to the CPU, which says whether atomics cross it.
+// If the topology lists no such link, the result is a PCIe link with no flags.
 func (g *GPU) HostLink() (topology.Link, error) {
 	if g.isNil() {
 		return topology.Link{}, errNilGPU

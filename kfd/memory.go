@@ -21,6 +21,7 @@ var ErrNoPeerAccess = errors.New("no peer access")
 // A MemoryKind says where memory lies and how the GPU caches it.
 type MemoryKind int
 
+// The kinds of memory.
 const (
 	// Device is VRAM. The CPU does not map it, so it works behind a small BAR.
 	Device MemoryKind = iota
@@ -29,14 +30,14 @@ const (
 	// Host is pinned system memory (GTT) that the CPU maps and the GPU does not
 	// cache: for rings, signals and staging.
 	Host
-	// Scratch is VRAM for a queue's private segments.
+	// Scratch is VRAM for the private memory of a queue's work-items.
 	Scratch
 	// HostCached is [Host] memory that the GPU caches, as HIP's kernel arguments are on
 	// most GPUs. A kernel sees the CPU's change to a cached line only after an
 	// acquire at system scope.
 	HostCached
-	// DeviceMapped is [Device] memory that the CPU maps too, which takes a large BAR.
-	// Write it with the driver's WriteVRAM.
+	// DeviceMapped is [Device] memory that the CPU maps too, which needs a large BAR.
+	// Write to it with the WriteVRAM method of [Process.Driver].
 	DeviceMapped
 
 	endOfPipe
@@ -78,6 +79,7 @@ const (
 
 var pageSize = os.Getpagesize()
 
+// String returns a name such as "device memory".
 func (k MemoryKind) String() string {
 	if k < 0 || int(k) >= len(memoryKinds) {
 		return fmt.Sprintf("MemoryKind(%d)", int(k))
@@ -85,9 +87,12 @@ func (k MemoryKind) String() string {
 	return memoryKinds[k].name
 }
 
-// Memory is one KFD allocation, which its process owns until [Memory.Free]. Every
-// GPU that maps it knows it by the same address, and so does the CPU unless it is
-// from [GPU.Pin]. Outside a [Range], the page after it is mapped nowhere.
+// Memory is one KFD allocation. Every GPU that maps it sees it at the same address.
+// So does the CPU, unless the memory is from [GPU.Pin]. Outside a [Range], the page
+// after it is mapped nowhere.
+//
+// It comes from a method of [GPU] or [Range], and the zero value is not usable. Its
+// [Process] owns it until [Memory.Free]. Its methods are safe for concurrent use.
 type Memory struct {
 	p       *Process
 	gpu     *GPU
@@ -130,9 +135,9 @@ func (m *Memory) GPU() *GPU {
 	return m.gpu
 }
 
-// Handle returns KFD's name for the memory, for raw ioctls. Those must not free
-// it, and must undo any mapping that they make before Free. After Free the number
-// may be another allocation's.
+// Handle returns the number by which raw ioctls name the memory. Do not free the
+// memory with a raw ioctl, and undo any raw mapping before you call Free. After Free
+// the number may be another allocation's.
 func (m *Memory) Handle() uint64 {
 	if m.isNil() {
 		return 0
@@ -148,8 +153,9 @@ func (m *Memory) Flags() uint32 {
 	return m.flags
 }
 
-// Bytes returns memory that the CPU maps, such as [Host] memory, and nil for any
-// other. The slice must not be touched after the memory is freed.
+// Bytes returns the content of memory that the CPU maps, such as [Host] memory. It
+// returns nil for any other memory, and for freed memory. The slice must not be
+// touched after the memory is freed.
 func (m *Memory) Bytes() []byte {
 	if m.Freed() || m.cpuAddr == 0 {
 		return nil

@@ -12,15 +12,16 @@ import (
 // cannot be imported.
 var ErrUnsuitable = errors.New("unsuitable memory")
 
-// Pin lets the GPU read and write the caller's own pages: all those that mapped
-// touches. It must come from mmap or from C, and be writable. Go's heap and
-// variables are refused, since the runtime moves, drops and shares their pages.
+// Pin lets the GPU read and write every page that the slice mapped touches. The
+// slice must come from mmap or from C, and be writable. Go's heap and variables are
+// refused, since Go's runtime moves, drops and shares their pages.
 //
 // The GPU sees the pages at an address of their own, and [Memory.Bytes] returns
-// them. They stay the caller's, who unmaps them only after [Memory.Free]. If they
-// are unmapped earlier, a GPU that touches them faults, or reaches whatever is
-// mapped there next. Until Free, a forked child does not inherit the pages that lie
-// wholly in mapped, since copying them would stop the process's queues.
+// them. The caller still owns the pages, and may unmap them only after
+// [Memory.Free]. If they are unmapped earlier, a GPU that touches them faults, or
+// reaches whatever is mapped there next. Until Free, a forked child does not inherit
+// the pages that lie wholly in mapped, since copying them would stop the process's
+// queues.
 func (g *GPU) Pin(mapped []byte) (*Memory, error) {
 	switch {
 	case g.isNil():

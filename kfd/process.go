@@ -1,12 +1,32 @@
-// Package kfd gives owned handles over the AMD KFD driver: the process, each
-// GPU's address space, memory, queues and events.
+// Package kfd is a thin layer over AMD's Kernel Fusion Driver (KFD), the compute
+// half of the amdgpu driver, at /dev/kfd. It has handles for the process, each GPU's
+// address space, memory, queues and events. Most programs use package hsa instead.
 //
-// KFD lets a process set up its descriptors, address spaces, doorbell mappings
-// and event page only once. They stay with the [ioctl.Driver] and serve every
-// later [Open]. All else is released by [Process.Close].
+// # Terms
 //
-// Everything here is safe for concurrent use, except where it says otherwise. The
-// methods of a nil or zero handle return an error, or else a zero value.
+// "The kernel" here means the operating system's. The package also uses these terms:
+//
+//   - VRAM is a GPU's own memory. GTT (graphics translation table) memory is host memory
+//     that the driver allocates and pins for a GPU.
+//   - The BAR (base address register) is the CPU's window on VRAM. A large BAR covers
+//     all of it.
+//   - LDS, the local data share, is CUDA's shared memory, and scratch is its local
+//     memory. A wave is a warp.
+//   - AQL (Architected Queuing Language) and PM4 are the two packet formats of compute
+//     queues. SDMA (system DMA) engines are the copy engines.
+//   - xGMI is AMD's direct link between GPUs.
+//   - ROCr is AMD's own runtime at this level.
+//
+// # Ownership and concurrency
+//
+// A [Process] owns everything that is made from it, and [Process.Close] releases all
+// of that. The exceptions are what KFD lets a process set up only once: its file
+// descriptors, address spaces, doorbell mappings and event page. Those stay with the
+// [ioctl.Driver], and every later [Open] reuses them.
+//
+// Everything here is safe for concurrent use, except where its comment says
+// otherwise. Handles must come from this package's functions. The methods of a nil
+// or zero handle return an error, or else a zero value.
 package kfd
 
 import (
@@ -66,7 +86,9 @@ type kept struct {
 
 type keptKey struct{}
 
-// A Process is a connection to KFD, and the owner of all that is made from it.
+// A Process is a connection to KFD. It owns everything that is made from it. It
+// comes from [Open], whose caller closes it, and the zero value is not usable. It is
+// safe for concurrent use, within the limits that [Process.Close] states.
 type Process struct {
 	driver ioctl.Driver
 	caps   ioctl.Capabilities
@@ -221,7 +243,8 @@ func (p *Process) readApertures() ([]ioctl.ProcessDeviceApertures, error) {
 	return list[:min(len(list), int(args.NumOfNodes))], nil
 }
 
-// System returns the machine as it was seen at [Open].
+// System returns the machine as it was seen at [Open]. The caller must not change
+// the result.
 func (p *Process) System() *topology.System {
 	if p.isNil() {
 		return nil
@@ -246,7 +269,7 @@ func (p *Process) FD() int {
 	return p.k.fd
 }
 
-// Capabilities says what the kernel can bear.
+// Capabilities says which features the driver supports.
 func (p *Process) Capabilities() ioctl.Capabilities {
 	if p.isNil() {
 		return ioctl.Capabilities{}
@@ -262,12 +285,13 @@ func (p *Process) Version() (major, minor int) {
 	return 1, p.k.minor
 }
 
-// XNACK reports whether the process's GPUs retry after a page fault, which
-// code objects built with "xnack+" require.
+// XNACK reports whether the process's GPUs retry an access after a page fault, a
+// mode that AMD calls XNACK. Code objects built with "xnack+" require it.
 func (p *Process) XNACK() bool { return !p.isNil() && p.k.xnack }
 
-// ReportsTraps reports whether the kernel passes a wave's trap on to its queue.
-// Once a GPU is acquired it does, unless [GPU.BlindSpots] says otherwise.
+// ReportsTraps reports whether the kernel passes a wave's trap on to its queue. It
+// is false until a GPU is acquired. If it is false after that, [GPU.BlindSpots] says
+// why.
 func (p *Process) ReportsTraps() bool {
 	if p.isNil() {
 		return false
@@ -276,9 +300,9 @@ func (p *Process) ReportsTraps() bool {
 	return traps != nil && traps.reported && !p.caps.NoFaultReports
 }
 
-// Close destroys the process's queues, dropping their pending work, and then
-// its events and memory. What could not be released is tried again by the next
-// call. No other goroutine may still use the memory or ring a doorbell.
+// Close destroys the process's queues, dropping their pending work, and then its
+// events and memory. If something cannot be released, the next call tries again. No
+// other goroutine may still use the memory or ring a doorbell.
 func (p *Process) Close() error {
 	if p.isNil() {
 		return errNilProcess

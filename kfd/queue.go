@@ -20,15 +20,16 @@ type QueueType uint32
 
 // The queue types.
 const (
-	AQL  QueueType = ioctl.KFD_IOC_QUEUE_TYPE_COMPUTE_AQL
-	SDMA QueueType = ioctl.KFD_IOC_QUEUE_TYPE_SDMA // on any engine but those for xGMI
-	// SDMAXGMI is on any of the engines that serve a GPU's xGMI links.
+	AQL  QueueType = ioctl.KFD_IOC_QUEUE_TYPE_COMPUTE_AQL // launches kernels
+	SDMA QueueType = ioctl.KFD_IOC_QUEUE_TYPE_SDMA        // copies, on any engine but those for xGMI
+	// SDMAXGMI copies on any of the engines that serve a GPU's xGMI links.
 	SDMAXGMI QueueType = ioctl.KFD_IOC_QUEUE_TYPE_SDMA_XGMI
-	// SDMAByEngine needs KFD 1.17.
+	// SDMAByEngine copies on the engine that [QueueConfig.Engine] names. It needs KFD
+	// 1.17.
 	SDMAByEngine QueueType = ioctl.KFD_IOC_QUEUE_TYPE_SDMA_BY_ENG_ID
-	// PM4 is a compute queue of the command processor's own packets. On a GPU
-	// of several XCCs, it runs on the first alone. Its value is not the kernel's,
-	// which is 0, so that a config that names no type is refused.
+	// PM4 is a compute queue of the command processor's own packets. On a GPU of several
+	// compute dies (XCCs), it runs only on the first. The kernel's number for this type
+	// is 0. The constant differs, so that a QueueConfig that names no type is refused.
 	PM4 QueueType = 1 << 16
 )
 
@@ -42,6 +43,7 @@ func (t QueueType) number() uint32 {
 
 func (t QueueType) isCompute() bool { return t == AQL || t == PM4 }
 
+// String returns "AQL", "PM4" or "SDMA".
 func (t QueueType) String() string {
 	switch t {
 	case AQL:
@@ -78,8 +80,9 @@ const (
 	anySDMAEngine = 0xffffffff
 )
 
-// A QueueConfig describes a queue. The ring and the pointer page are filled in
-// before the queue is made, and outlive it. Package hsa/queue does both.
+// A QueueConfig describes a queue. The caller allocates and initializes Ring and
+// Pointers before it makes the queue, and frees them only after it has closed the
+// queue. Package hsa/queue does all of that.
 type QueueConfig struct {
 	Type     QueueType
 	Priority Priority // for AQL and PM4; an SDMA queue has the highest, as in ROCr
@@ -90,15 +93,18 @@ type QueueConfig struct {
 	// write and read pointers at these offsets.
 	Pointers                *Memory
 	WriteOffset, ReadOffset int
-	// The kernel reports a compute queue's exception by setting bit code-1 of the
-	// 64 bits at ErrorPayload, and then ErrorEvent. Both may be zero.
+	// ErrorPayload is the address of 64 bits in which the kernel reports a compute
+	// queue's exceptions. For the exception with code n, it sets bit n-1 and then sets
+	// ErrorEvent. Both fields may be zero.
 	ErrorPayload uint64
 	ErrorEvent   *Event
 
 	_ [0]func() // not comparable, so that a field of any type can be added
 }
 
-// A Queue is a ring that the GPU's scheduler runs.
+// A Queue is a ring that the GPU's scheduler runs. It comes from [GPU.NewQueue], and
+// the zero value is not usable. Its [Process] owns it until [Queue.Close]. It is
+// safe for concurrent use, except for [Queue.Ring].
 type Queue struct {
 	gpu          *GPU
 	kind         QueueType
@@ -112,8 +118,8 @@ type Queue struct {
 	onDestroy    func()      // may be nil
 }
 
-// NewQueue hands a ring to the GPU. With no SDMA slot left it fails with
-// ENOMEM, and with too many queues in the process, ENOSPC.
+// NewQueue hands a ring to the GPU. The error matches ENOMEM if the GPU has no SDMA
+// queue left, and ENOSPC if the process has too many queues.
 func (g *GPU) NewQueue(c QueueConfig) (*Queue, error) {
 	if err := g.lock(); err != nil {
 		return nil, err
@@ -250,9 +256,9 @@ func (g *GPU) doorbell(offset uint64) (*uint64, error) {
 	return rawmem.At[uint64](g.space.doorbells + uintptr(within)), nil
 }
 
-// ID returns the queue_id that raw ioctls take. The queue stays this package's:
-// end it with Close, never with DESTROY_QUEUE. Once it or its Process is closed,
-// the kernel gives the number to another queue.
+// ID returns the queue_id that raw ioctls take. Release the queue with Close, never
+// with a raw DESTROY_QUEUE. Once the queue or its Process is closed, the kernel
+// gives the number to another queue.
 func (q *Queue) ID() uint32 {
 	if q.isNil() {
 		return 0
@@ -278,10 +284,11 @@ func (q *Queue) DoorbellID() int {
 }
 
 // Ring stores the write pointer and then rings the doorbell, both after every
-// earlier store. An AQL doorbell takes writePointer-1, an SDMA or PM4 doorbell
-// writePointer. Calls must not overlap each other or Close, and after Close they do
-// nothing. If a reset has taken the doorbell away, [GPU.Err] returns a [*Reset]
-// from then on. For speed, it does not test for a nil or zero queue.
+// earlier store. For an AQL queue, doorbell must be writePointer-1. For an SDMA or
+// PM4 queue, it must equal writePointer. Calls must not overlap each other or Close,
+// and after Close they do nothing. If a reset has taken the doorbell away, [GPU.Err]
+// returns a [*Reset] from then on. For speed, it does not test for a nil or zero
+// queue.
 func (q *Queue) Ring(writePointer, doorbell uint64) {
 	rung := mmio.Ring(q.writePointer, writePointer, q.doorbell, doorbell)
 	if !rung {
@@ -289,8 +296,8 @@ func (q *Queue) Ring(writePointer, doorbell uint64) {
 	}
 }
 
-// SetCUMask confines the queue to some compute units: bit i%32 of mask[i/32]
-// allows unit i. From gfx10 on, units 2k and 2k+1 go together.
+// SetCUMask confines the queue to some compute units: bit i%32 of mask[i/32] allows
+// unit i. From gfx10 on, units 2k and 2k+1 must be chosen together.
 func (q *Queue) SetCUMask(mask []uint32) error {
 	if q.isNil() {
 		return errNilQueue

@@ -38,8 +38,11 @@ func (p *Process) release(a *addresses) error {
 	return nil
 }
 
-// A Range is addresses with no memory behind them, until [Range.Alloc] puts some
-// there. A buffer in one can grow and shrink without moving.
+// A Range is a run of addresses with no memory behind them, until [Range.Alloc] puts
+// some there. A buffer in a Range can grow and shrink without moving.
+//
+// It comes from [Process.Reserve], and the zero value is not usable. Its [Process]
+// owns it until [Range.Free]. It is safe for concurrent use.
 type Range struct {
 	p    *Process
 	addr uintptr

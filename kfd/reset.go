@@ -14,9 +14,10 @@ import (
 // the queue's owner. Where the event could be either, the state of the process's
 // other queues tells which it was.
 
-// A Reset is a reset of a GPU, which any process may have caused.
+// A Reset is the error of a GPU that the driver has reset. Any process may have
+// caused that, and a reset of one GPU stops the queues of all.
 type Reset struct {
-	ECC        bool // an ECC error caused it, not a hang
+	ECC        bool // a memory (ECC) error caused it, not a hang
 	MemoryLost bool // VRAM lost its content
 	// Other is the GPU that was reset, if the kernel says that it was not this one.
 	Other *topology.Node
@@ -32,6 +33,7 @@ const (
 	resetOrBadPacket
 )
 
+// Error says which GPU was reset and why, as far as the kernel has told.
 func (e *Reset) Error() string {
 	const advice = "; dmesg has the details"
 	cause := "a hang"

@@ -87,9 +87,12 @@ func (p *Process) maySleep(n *topology.Node) bool {
 	return err != nil || strings.TrimSpace(string(control)) != "on"
 }
 
-// SetTrapHandler installs machine code as the second-level trap handler. A
-// process has one for each GPU: while another open Process has installed one,
-// that one stays. It goes when the last Process that asked for it closes.
+// SetTrapHandler installs machine code as the second-level trap handler, to which
+// the kernel's own handler passes a wave that traps. It copies the code.
+//
+// An operating system's process has only one handler for each GPU. If this or
+// another open [Process] has already installed one, that handler stays. It is
+// removed when the last Process that called SetTrapHandler closes.
 func (g *GPU) SetTrapHandler(code []byte) error {
 	if err := g.lock(); err != nil {
 		return err
@@ -115,9 +118,9 @@ func (g *GPU) SetTrapHandler(code []byte) error {
 	return nil
 }
 
-// TrapHandler returns the memory of the handler that is installed, in which that
-// may keep records. It is nil before [GPU.SetTrapHandler], and must not be used
-// once the process has closed.
+// TrapHandler returns the memory that holds the installed handler, where the handler
+// may also keep records. The result is nil before [GPU.SetTrapHandler], and must not
+// be used once the [Process] has closed.
 func (g *GPU) TrapHandler() []byte {
 	if g.isNil() {
 		return nil
