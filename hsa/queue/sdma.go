@@ -149,12 +149,13 @@ func (q *SDMA) chooseEngine(c Config) (_ kfd.QueueType, engine int) {
 	properties := q.gpu.Info().Properties
 	engines := properties.Int("num_sdma_engines")
 	_, minor := q.gpu.Process().Version()
+	mayChoose := minor >= byEngineMinor && !q.family().AnyEngine
 	switch {
-	case c.XGMIEngine != 0 && minor < byEngineMinor:
+	case c.XGMIEngine != 0 && !mayChoose:
 		return kfd.SDMAXGMI, 0
 	case c.XGMIEngine != 0:
 		return kfd.SDMAByEngine, c.XGMIEngine
-	case minor < byEngineMinor || engines == 0 || properties.Int("num_sdma_xgmi_engines") == 0 || q.family().AnyEngine:
+	case !mayChoose || engines == 0 || properties.Int("num_sdma_xgmi_engines") == 0:
 		return kfd.SDMA, 0
 	case c.Uploads:
 		return kfd.SDMAByEngine, q.family().UploadEngine % engines

@@ -18,11 +18,12 @@ import (
 )
 
 // Knows reports whether ROCm 6.3.3 can drive the GPU of a simulator profile
-// under kfdsim. It predates gfx950, gfx1153 and the later gfx11, and the larger
+// under kfdsim. It predates gfx950 and gfx1152 to gfx1171, and the larger
 // context-save area that current kernels demand of gfx1151.
+// Its HIP loads no code on a gfx909.
 func Knows(profile string) bool {
-	tooNew := profile == "gfx950" || strings.HasPrefix(profile, "gfx11") && profile >= "gfx1153"
-	return !strings.Contains(profile, "-freebsd") && !tooNew && profile != "gfx1151"
+	tooNew := profile == "gfx950" || strings.HasPrefix(profile, "gfx11") && profile >= "gfx1152"
+	return !strings.Contains(profile, "-freebsd") && !tooNew && profile != "gfx1151" && profile != "gfx909"
 }
 
 // Profile returns a profile on which ROCm 6.3.3 runs code for a target.

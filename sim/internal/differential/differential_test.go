@@ -56,7 +56,29 @@ func (c *comparison) unlisted(t *testing.T, gpus string, j job) []difference {
 	gokfd := observe(t, "gokfd", gpus, j, func(cfg machine.Config) (runtime, simhook.Control) { return startGokfd(t, cfg) })
 	list := differences(hip, gokfd)
 	t.Logf("%d facts of HIP's, %d differences", len(hip), len(list))
-	return slices.DeleteFunc(list, c.allowed.allows)
+	list = slices.DeleteFunc(list, c.allowed.allows)
+	for _, trait := range traits(t, gpus) {
+		list = slices.DeleteFunc(list, func(d difference) bool {
+			return c.allowed.allows(difference{trait + ": " + d.fact, d.hip, d.gokfd})
+		})
+	}
+	return list
+}
+
+// traits returns the words with which a row of the table starts if it holds only for
+// GPUs like the first of these.
+func traits(t *testing.T, gpus string) (list []string) {
+	const debugFirmware = 1 << 29
+	desc, err := profile.Build(profile.Options{}, strings.Split(gpus, ",")...)
+	must(t, err)
+	g := desc.GPUs[0]
+	if strings.HasPrefix(g.Target, "gfx90") && g.Target != "gfx90a" {
+		list = append(list, "early gfx9")
+	}
+	if g.Properties["capability"]&debugFirmware == 0 {
+		list = append(list, "old firmware")
+	}
+	return append(list, g.Target)
 }
 
 func observe(t *testing.T, who, gpus string, j job, start func(machine.Config) (runtime, simhook.Control)) facts {

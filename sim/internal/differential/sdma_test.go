@@ -3,6 +3,7 @@
 package differential
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"strings"
@@ -12,6 +13,7 @@ import (
 // where the next copy's preparations begin.
 type submission struct {
 	packets []string
+	bytes   int    // of those
 	copy    string // "a to b", once a copy of the job's has been seen
 	signals bool   // the packets that announce completion have begun
 }
@@ -20,6 +22,7 @@ type submission struct {
 func (w *witness) sdma(q *queueState, packet []byte) {
 	const nop, pollMemory = 0, 1 << 31
 	if packet[0] == nop {
+		w.padding(q, packet)
 		return
 	}
 	op := sdmaPackets[packet[0]]
@@ -47,9 +50,21 @@ func (w *witness) sdma(q *queueState, packet []byte) {
 		s.signals = true
 	}
 	s.packets = append(s.packets, name)
+	s.bytes += len(packet)
 	if q.next == q.doorbell {
 		w.submitted(q)
 	}
+}
+
+// padding states the facts of a NOP that ends a submission. One of zeros only fills
+// the end of the ring.
+func (w *witness) padding(q *queueState, packet []byte) {
+	if le.Uint32(packet) == 0 {
+		return
+	}
+	w.state("SDMA padding makes a submission of", fmt.Sprint(q.submission.bytes+len(packet), " bytes"))
+	w.state("SDMA padding's flags and nonzero bytes", fmt.Sprint(packet[1], " ", len(bytes.Trim(packet[4:], "\x00"))))
+	w.submitted(q)
 }
 
 func (w *witness) copy(q *queueState, packet []byte) {
