@@ -50,6 +50,7 @@ type report struct {
 	memory  map[uint64][]byte
 	waiting bool // another thread has a stop to report
 	killed  bool // before the tracer could look
+	refused int  // a request that fails, if not 0
 }
 
 const (
@@ -85,6 +86,7 @@ func words(values ...uint32) []byte {
 type script struct {
 	reports []report
 	now     report
+	stopped bool // now has not been resumed
 	log     []string
 }
 
@@ -97,7 +99,11 @@ func (s *script) wait(int) (int, uint32, error) {
 	if len(s.reports) == 0 {
 		return 0, 0, syscall.ECHILD
 	}
+	if s.stopped && !s.now.killed {
+		return 0, 0, errors.New("this wait would hang, since a process is still stopped")
+	}
 	s.now, s.reports = s.reports[0], s.reports[1:]
+	s.stopped = s.now.status&0x7f == 0x7f
 	return s.now.pid, s.now.status, nil
 }
 
@@ -112,6 +118,7 @@ func (s *script) proceed(req, pid, sig int) error {
 	if s.now.killed {
 		return syscall.EBUSY
 	}
+	s.stopped = false
 	if req != ptSyscall || sig != 0 {
 		name := map[int]string{ptSyscall: "syscall", ptContinue: "continue", ptDetach: "detach"}[req]
 		s.log = append(s.log, fmt.Sprint(name, " ", pid, sig))
@@ -124,6 +131,8 @@ func (s *script) ptrace(req, id int, addr unsafe.Pointer, data int) error {
 	switch {
 	case r.killed:
 		return syscall.EBUSY
+	case req == r.refused:
+		return syscall.EINVAL
 	case req == ptLWPInfo && id != r.pid && id != int(r.info.tid):
 		if r.waiting {
 			(*lwpInfo)(addr).event = 1
@@ -207,6 +216,23 @@ func TestFreeBSDCallsReadAsOnLinux(t *testing.T) {
 		"500/100002 SET_EVENT(fd=3 event_id=6) = unfinished",
 	)
 	wantLines(t, log, "follow 500", "syscall 500 30", "syscall 500 5")
+}
+
+func TestFreeBSDRefusalEndsTheTraceAndNotTheCommand(t *testing.T) {
+	call := enter(mainThread, sysClose, nil, kfdFD)
+	call.refused = ptGetSCArgs
+	s := &script{reports: []report{
+		stopped(command, mainThread, sigTrap, plFlagSCX|plFlagExec, 59), call, stopped(command, mainThread, sigStop, plFlagSI, 0),
+	}}
+	tracer, err := start(newFreeBSD(s), new(exec.Cmd), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer tracer.Close()
+	if _, err := tracer.Wait(); !errors.Is(err, syscall.EINVAL) {
+		t.Errorf("Wait: %v", err)
+	}
+	wantLines(t, s.log, "follow 500", "kill 500 17", "detach 500 0")
 }
 
 func TestFreeBSDRequestsTurnBack(t *testing.T) {

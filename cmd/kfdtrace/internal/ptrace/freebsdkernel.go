@@ -76,6 +76,9 @@ func (k *freebsdKernel) wait() (stop, error) {
 	if wasKilled(busyAsKilled(err)) {
 		return stop{pid: pid, tid: pid}, nil
 	}
+	if err != nil {
+		_ = k.resume(stop{pid: pid}) // so that it can stop once more, to be detached
+	}
 	return s, err
 }
 
@@ -190,5 +193,9 @@ func (k *freebsdKernel) read(s stop, addr uint64, b []byte) error {
 }
 
 func (k *freebsdKernel) resume(s stop) error {
-	return busyAsKilled(k.sys.proceed(ptSyscall, s.pid, s.signal))
+	err := busyAsKilled(k.sys.proceed(ptSyscall, s.pid, s.signal))
+	if err != nil {
+		delete(k.traced, s.pid) // it will not stop again
+	}
+	return err
 }
