@@ -54,8 +54,9 @@ func ExplainOpen(src Source, path string, err error) error {
 	return diag
 }
 
-// CheckAccess reports whether the process may open /dev/kfd and the GPU's
-// render node, without opening either. The error is that of [ExplainOpen].
+// CheckAccess returns nil if the process may open /dev/kfd and the GPU's render
+// node, and otherwise an error from [ExplainOpen]. It opens neither file. If src has
+// no Host, there is nothing to check, and it returns nil.
 func CheckAccess(src Source, gpu *Node) error {
 	host := src.Host()
 	if host == nil {

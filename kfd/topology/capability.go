@@ -7,10 +7,10 @@ type Capability uint32
 
 // The capabilities that change what a runtime does.
 const (
-	CapSRAMECC            Capability = 1 << 26
-	CapSVM                Capability = 1 << 27
-	CapCoherentHostAccess Capability = 1 << 28
-	CapDebugFirmware      Capability = 1 << 29 // RUNTIME_ENABLE may be used
+	CapSRAMECC            Capability = 1 << 26 // on-chip memory has error correction
+	CapSVM                Capability = 1 << 27 // the driver supports shared virtual memory
+	CapCoherentHostAccess Capability = 1 << 28 // the CPU can access VRAM coherently
+	CapDebugFirmware      Capability = 1 << 29 // the firmware supports the RUNTIME_ENABLE ioctl
 )
 
 // The fields that are wider than a bit.

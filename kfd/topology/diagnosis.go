@@ -12,6 +12,7 @@ import (
 	"github.com/gokfd/gokfd/kfd/ioctl"
 )
 
+// Test for these errors with [errors.Is].
 var (
 	// ErrNoGPU matches every [Diagnosis]: there is no GPU that can be used.
 	ErrNoGPU = errors.New("no usable AMD GPU")
@@ -20,7 +21,8 @@ var (
 	ErrNoHardware = errors.New("no sign of an AMD GPU")
 )
 
-// A Cause is the kind of reason for which a GPU cannot be used. More may come.
+// A Cause is the kind of reason for which a GPU cannot be used. Later versions may
+// add causes.
 type Cause string
 
 // Causes.
@@ -47,12 +49,13 @@ type Diagnosis struct {
 	noHardware bool
 }
 
+// Error returns the message.
 func (d *Diagnosis) Error() string { return d.Message }
 
 // Unwrap returns the error behind the diagnosis, down to an errno.
 func (d *Diagnosis) Unwrap() error { return d.Err }
 
-// Is matches [ErrNoGPU] and, where it holds, [ErrNoHardware].
+// Is matches [ErrNoGPU] and, on a machine with no sign of a GPU, [ErrNoHardware].
 func (d *Diagnosis) Is(target error) bool {
 	return target == ErrNoGPU || target == ErrNoHardware && d.noHardware
 }

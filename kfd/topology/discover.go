@@ -11,8 +11,8 @@ import (
 	"github.com/gokfd/gokfd/kfd/ioctl"
 )
 
-// A Source is a machine to look at. Every [ioctl.Driver] is one, so this
-// machine is [ioctl.System].
+// A Source is a machine to look at. Every [ioctl.Driver] is one. For the machine on
+// which the program runs, use [ioctl.System].
 type Source interface {
 	// Topology returns the KFD topology tree.
 	Topology() fs.FS
@@ -32,8 +32,9 @@ type System struct {
 // A GPU is a node that the process can see.
 type GPU struct {
 	*Node
-	// Override is the target that HSA_OVERRIDE_GFX_VERSION, or its form for
-	// one node, puts in the place of the real one. It is zero without one.
+	// Override is the target that HSA_OVERRIDE_GFX_VERSION, or the form of that variable
+	// for one node, puts in place of the real target. It is zero if there is no
+	// override.
 	Override Target
 	// OverrideBy is the variable that set Override.
 	OverrideBy string
@@ -41,8 +42,9 @@ type GPU struct {
 	Unsupported error
 }
 
-// CodeTarget returns the target whose code objects the GPU loads: the override
-// if there is one. Sizes that the kernel checks follow [Node.Target].
+// CodeTarget returns the target whose code objects the GPU loads: the override if
+// there is one. The sizes of buffers that the kernel checks still follow the real
+// target, [Node.Target].
 func (g *GPU) CodeTarget() Target {
 	if g.Override != (Target{}) {
 		return g.Override
@@ -53,7 +55,7 @@ func (g *GPU) CodeTarget() Target {
 // Supported reports whether gokfd can dispatch to the GPU.
 func (g *GPU) Supported() bool { return g.Unsupported == nil }
 
-// String names the GPU's target, and both if it is overridden.
+// String names the GPU's target, and its override too if there is one.
 func (g *GPU) String() string {
 	if g.CodeTarget() != g.Target {
 		return fmt.Sprintf("%v (as %v by %s)", g.Target, g.Override, g.OverrideBy)
@@ -71,8 +73,8 @@ type Hidden struct {
 // Discover lists the GPUs that the process can see. lookupEnv is
 // [os.LookupEnv], or nil to apply no variable.
 //
-// The steps are those of ROCr and HIP, and each numbers from 0 what the one
-// before it left:
+// The steps are those of ROCr and HIP, and each step numbers anew, from 0, the GPUs
+// that the step before it left:
 //
 //  1. GPUs in node order, less those that the process was not given.
 //  2. ROCR_VISIBLE_DEVICES.

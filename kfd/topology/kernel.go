@@ -12,7 +12,8 @@ const (
 	amdgpuVersionFile = amdgpuModuleDir + "/version"
 )
 
-// A Kernel describes the driver. What could not be learnt is zero.
+// A Kernel describes the operating system's driver, not a GPU function. A field
+// whose value could not be found is zero.
 type Kernel struct {
 	Release      string // of Linux
 	AMDGPU       string // the module's version, which only AMD's own builds have
@@ -23,7 +24,8 @@ type Kernel struct {
 }
 
 // ReadKernel describes the driver behind src. KFD tells its version only to an
-// ioctl, so this, alone in the package, opens /dev/kfd. That wakes no GPU.
+// ioctl, so this is the one function of the package that opens /dev/kfd. That wakes
+// no GPU.
 func ReadKernel(src Source) Kernel {
 	k := Kernel{Release: readName(src.Host(), releaseFile), AMDGPU: readName(src.Host(), amdgpuVersionFile)}
 	switch src := src.(type) {

@@ -9,6 +9,9 @@ import (
 )
 
 // A Node is a NUMA node of the CPU, a GPU, or one partition of a GPU.
+//
+// Nodes come from [Read] or [Discover]. The zero value is not usable, since the
+// methods read further files of the node's tree. They are safe for concurrent use.
 type Node struct {
 	// ID is the node's number in the tree. Ioctls take GPUID instead.
 	ID int
@@ -22,7 +25,7 @@ type Node struct {
 
 	// The rest is zero for a CPU.
 
-	GPUID         uint32 // KFD's name for the GPU; 0 in a capture that lacks it
+	GPUID         uint32 // KFD's number for the GPU; 0 in a snapshot that lacks it
 	Target        Target // the real chip, whatever override is in force
 	XCCs          int    // compute dies, at least 1
 	ShaderEngines int    // over all XCCs
@@ -55,18 +58,18 @@ func (n *Node) UUID() string {
 	return fmt.Sprintf("GPU-%016x", n.UniqueID)
 }
 
-// SRAMECC reports whether the GPU runs with ECC on its SRAM, the "sramecc"
-// feature of a target id.
+// SRAMECC reports whether the GPU runs with error correction on its on-chip memory,
+// which is the "sramecc" feature of a target id.
 func (n *Node) SRAMECC() bool { return n.Capability&CapSRAMECC != 0 }
 
 // CodeName reads the kernel's name for the node. It is a code name at best, and
-// empty for a CPU or where a capture lacks it.
+// empty for a CPU or where a snapshot lacks it.
 func (n *Node) CodeName() string { return readName(n.tree, n.path("name")) }
 
 func (n *Node) path(name string) string { return "nodes/" + strconv.Itoa(n.ID) + "/" + name }
 
-// A PCIAddress locates a GPU. KFD, like AMD's tools, gives the partitions of
-// one card their numbers in the place of Function.
+// A PCIAddress locates a GPU. For a partition of a card, Function holds the
+// partition's number, as it does in AMD's tools.
 type PCIAddress struct{ Domain, Bus, Device, Function int }
 
 // String returns the usual form: "0000:04:00.0".
@@ -74,9 +77,9 @@ func (a PCIAddress) String() string {
 	return fmt.Sprintf("%04x:%02x:%02x.%x", a.Domain, a.Bus, a.Device, a.Function)
 }
 
-// Read parses the tree whose root holds the directory "nodes", and returns the
-// nodes in the order of their numbers. A fault in one node goes into its Err
-// and does not cost the others.
+// Read parses the tree whose root holds the directory "nodes", and returns the nodes
+// in the order of their numbers. If one node cannot be read, its Err field says why,
+// and the other nodes are still returned.
 func Read(tree fs.FS) ([]*Node, error) {
 	// The generation changes when a GPU comes, goes or is repartitioned. A
 	// capture may have none, which reads as empty both times.

@@ -13,11 +13,12 @@ type Heap int
 
 // Heaps, numbered as KFD's heap_type.
 const (
-	HeapSystem      Heap = 0
+	HeapSystem      Heap = 0 // the host's memory
 	HeapPublicVRAM  Heap = 1 // the CPU can reach all of it
-	HeapPrivateVRAM Heap = 2 // behind a small BAR
+	HeapPrivateVRAM Heap = 2 // the CPU can reach only a small window of it
 )
 
+// String returns a name such as "public VRAM".
 func (h Heap) String() string {
 	switch h {
 	case HeapSystem:
@@ -30,11 +31,11 @@ func (h Heap) String() string {
 	return "heap " + strconv.Itoa(int(h))
 }
 
-// A Bank is a node's memory.
+// A Bank is one region of a node's memory.
 type Bank struct {
 	Heap       Heap
-	Size       uint64 // bytes
-	Properties Properties
+	Size       uint64     // bytes
+	Properties Properties // the bank's properties file
 }
 
 // Banks reads the node's memory banks.
@@ -49,12 +50,12 @@ func (n *Node) Banks() ([]Bank, error) {
 
 // A Cache is one instance of a cache. A GPU has hundreds.
 type Cache struct {
-	Level       int
-	Size        uint64 // bytes
-	LineSize    int    // bytes; 0 where the kernel does not say
-	Data        bool
-	Instruction bool
-	Properties  Properties
+	Level       int        // 1 for L1, and so on
+	Size        uint64     // bytes
+	LineSize    int        // bytes; 0 where the kernel does not say
+	Data        bool       // it caches data
+	Instruction bool       // it caches instructions
+	Properties  Properties // the cache's properties file
 }
 
 func newCache(p Properties) Cache {
@@ -124,6 +125,7 @@ const (
 	LinkXGMI LinkType = 11
 )
 
+// String returns a name such as "PCIe".
 func (t LinkType) String() string {
 	const hyperTransport, qpi = 1, 5 // between CPUs
 	switch t {
@@ -142,7 +144,8 @@ func (t LinkType) String() string {
 // LinkFlags says what a link cannot do.
 type LinkFlags uint32
 
-// Link flags, as in kfd_sysfs.h. The others count only with LinkEnabled.
+// Link flags, as in kfd_sysfs.h. The other flags have meaning only if LinkEnabled is
+// set.
 const (
 	LinkEnabled LinkFlags = 1 << iota
 	LinkNonCoherent
@@ -158,7 +161,7 @@ func (f LinkFlags) Names() []string {
 
 // A Link leads from one node to another.
 type Link struct {
-	From, To     int // node IDs; the far end may be hidden, or absent from a capture
+	From, To     int // node IDs; the far end may be hidden, or absent from a snapshot
 	Type         LinkType
 	Indirect     bool // it passes through other nodes: one of KFD's p2p_links
 	Weight       int  // distance: 20 for one PCIe hop, 15 for one xGMI hop

@@ -12,10 +12,10 @@ import (
 // ProductName returns the name under which the node is sold, such as "AMD
 // Radeon RX 6400", as one line of plain text. src is where the node came from.
 //
-// KFD knows no such name. A GPU's comes from libdrm's amdgpu.ids, as ROCr's
-// does; failing that from the board's EEPROM, a short list of product lines,
-// or pci.ids; and in the end it is the target's name. A CPU's comes from
-// /proc/cpuinfo, or is "CPU".
+// KFD knows no such name. A GPU's comes from libdrm's amdgpu.ids, as in ROCr.
+// Failing that, it comes from the board's EEPROM, a short list of product lines, or
+// pci.ids. The last resort is the target's name. A CPU's comes from /proc/cpuinfo,
+// or is "CPU".
 func (n *Node) ProductName(src Source) string {
 	host := src.Host()
 	if !n.IsGPU() {

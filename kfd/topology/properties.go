@@ -15,7 +15,7 @@ import (
 // A Property is one line of a properties file.
 type Property struct {
 	Name  string
-	Value string // an unsigned decimal, but for sibling_map and perhaps for keys yet to come
+	Value string // an unsigned decimal, except for sibling_map and perhaps for future keys
 }
 
 // Properties holds a properties file in its own order, with every key kept.
@@ -51,6 +51,7 @@ type SyntaxError struct {
 	within string // for a file inside a snapshot: "FILE:LINE: " of the snapshot
 }
 
+// Error gives the file, the line and the message.
 func (e *SyntaxError) Error() string {
 	return fmt.Sprintf("%s%s:%d: %s", e.within, e.File, e.Line, e.Msg)
 }

@@ -16,11 +16,13 @@ type Sensors struct {
 	// Celsius is the temperature at the chip's edge, or at its hottest spot if
 	// it has no sensor there, as from gfx942 on.
 	Celsius *float64
-	// JunctionCelsius and MemoryCelsius are those of the hottest spot and of VRAM.
+	// JunctionCelsius and MemoryCelsius are the temperatures of the hottest spot and of
+	// VRAM.
 	JunctionCelsius, MemoryCelsius *float64
-	// Watts is the power drawn, which on an APU includes the CPU's.
+	// Watts is the power drawn, which on an APU includes the CPU's. LimitWatts is the
+	// limit on it.
 	Watts, LimitWatts *float64
-	// ShaderMHz and MemoryMHz are the present clocks. That of idle shaders can be 0.
+	// ShaderMHz and MemoryMHz are the present clocks. ShaderMHz can be 0 on an idle GPU.
 	ShaderMHz, MemoryMHz *float64
 }
 

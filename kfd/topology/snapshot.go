@@ -24,8 +24,12 @@ const (
 	heldFile        = "held"     // in a partition's directory: the bytes that all processes held on it
 )
 
-// A Snapshot is a [Source] that describes another machine. Nothing about it
-// depends on this one.
+// A Snapshot is a [Source] that describes another machine. What it reports does not
+// depend on the machine that reads it.
+//
+// It comes from [ReadSnapshot] or [ParseSnapshot], and the zero value is not usable.
+// It keeps no file open, and is safe for concurrent use. One that was read from a
+// directory needs that directory to stay.
 type Snapshot struct {
 	tree, host fs.FS
 	header     Properties
@@ -62,10 +66,12 @@ func ReadSnapshot(path string) (*Snapshot, error) {
 }
 
 // ParseSnapshot reads what [WriteSnapshot] writes, a plain txtar archive of the
-// topology tree, or the output of FreeBSD's "sysctl sys.class.kfd.kfd.topology".
-// It undoes what mail programs and editors do to text. name is for errors.
+// topology tree, or the output of FreeBSD's "sysctl sys.class.kfd.kfd.topology". It
+// undoes what mail programs and editors do to text. name is used only in error
+// messages.
 //
-// A damaged value is not found here, but by [Read] and the methods of [Node].
+// It does not check the values. [Read] and the methods of [Node] report a damaged
+// one.
 func ParseSnapshot(name string, r io.Reader) (*Snapshot, error) {
 	return parseSnapshot(name, r, 0)
 }

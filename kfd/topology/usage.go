@@ -10,13 +10,13 @@ import (
 	"github.com/gokfd/gokfd/internal/gfx"
 )
 
-// A GPUUsage is what all programs together do with a GPU, the desktop included.
-// A figure that the driver does not give is nil.
+// A GPUUsage says how much all programs together, the desktop included, are using a
+// GPU. A figure that the driver does not give is nil.
 type GPUUsage struct {
-	// MemoryUsed is how many bytes of [Node.VRAM] are taken, and never more than
-	// that. It is the figure to schedule by: on an APU it comes from whichever
-	// of VRAM and GTT serves compute, and on a partition it is what processes
-	// hold on that partition alone, which Linux 6.12 undercounts on an MI300A.
+	// MemoryUsed is how many bytes of [Node.VRAM] are taken, and never more than that.
+	// Use this figure to decide where to run a job. On an APU it comes from whichever of
+	// VRAM and GTT serves compute. On a partition it is what processes hold on that
+	// partition alone, which Linux 6.12 undercounts on an MI300A.
 	MemoryUsed *uint64
 
 	// Card is the PCI device that the remaining fields describe.
@@ -52,7 +52,7 @@ func (n *Node) Usage(src Source) GPUUsage {
 	return c.usage(n)
 }
 
-// MemoryUsage is [Node.Usage] without the sensors. However often it is called,
+// MemoryUsage is like [Node.Usage], without the sensors. However often it is called,
 // it keeps no card awake.
 func (n *Node) MemoryUsage(src Source) GPUUsage {
 	c := n.card(src.Host())
