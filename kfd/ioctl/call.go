@@ -14,7 +14,10 @@ type Error struct {
 	Err     error
 }
 
+// Error names the request and the errno.
 func (e *Error) Error() string { return fmt.Sprintf("ioctl %v: %v", e.Request, e.Err) }
+
+// Unwrap returns e.Err.
 func (e *Error) Unwrap() error { return e.Err }
 
 // EAGAIN means that pages were changing. It passes quickly or not at all.

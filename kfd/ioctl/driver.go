@@ -12,16 +12,17 @@ import (
 // KFDPath is the name under which every Driver opens the KFD device.
 const KFDPath = "/dev/kfd"
 
-// A Driver is the seam between gokfd and a kernel: Linux, FreeBSD or the
-// simulator. Its methods are single system calls. They do not retry, and they
-// fail with a bare [syscall.Errno] in the numbering of the running system.
-// All are safe for concurrent use.
+// A Driver is gokfd's interface to a kernel: Linux, FreeBSD or the simulator. Its
+// methods are single system calls. They do not retry, and they fail with a bare
+// [syscall.Errno] in the numbering of the running system. All are safe for
+// concurrent use.
 //
 // The interface will grow. An implementation embeds [Base], which supplies
 // defaults; a wrapper embeds the Driver that it wraps.
 type Driver interface {
-	// Open opens a device node for reading and writing, close-on-exec. The
-	// path is the Linux one: [KFDPath] or /dev/dri/renderD<minor>.
+	// Open opens a device node for reading and writing, close-on-exec. The path is the
+	// Linux one: [KFDPath] or /dev/dri/renderD<minor>. The caller closes the descriptor
+	// with CloseFD.
 	Open(path string) (fd int, err error)
 	// CloseFD closes a descriptor that Open returned.
 	CloseFD(fd int) error
@@ -35,9 +36,9 @@ type Driver interface {
 	Mmap(addr, size uintptr, fd int, offset uint64) error
 	// Munmap releases reserved or mapped addresses.
 	Munmap(addr, size uintptr) error
-	// WriteVRAM is copy, to VRAM that the CPU maps, and returns once the bytes have
-	// arrived. After a plain copy, a packet could overtake them. It takes one read
-	// across the bus, and no system call.
+	// WriteVRAM copies src to dst, which is VRAM that the CPU maps, and returns once the
+	// bytes have arrived. After a plain copy, the GPU could run a later packet before
+	// they do. It costs one read across the bus, and no system call.
 	WriteVRAM(dst, src []byte)
 
 	// Topology returns the KFD topology tree, whose root holds generation_id.
@@ -46,19 +47,19 @@ type Driver interface {
 	// Host returns the machine's root directory, for the facts that lie
 	// outside the topology, or nil if the GPUs are not this machine's.
 	Host() fs.FS
-	// Capabilities says what the kernel can bear.
+	// Capabilities says which features the kernel supports.
 	Capabilities() Capabilities
 
-	// Keep returns the value stored under key, which create makes on first
-	// use. KFD state lasts as long as the process, and this is its home.
+	// Keep returns the value stored under key, and calls create to make it on first use.
+	// It is for state that KFD lets a process set up only once.
 	Keep(key any, create func() any) any
 
 	sealed()
 }
 
-// Capabilities says what a kernel can bear. The zero value describes Linux,
-// so the layers above never ask which system they run on. GOKFD_FEATURES and
-// [WithFeatures] change them.
+// Capabilities says which features of a kernel's KFD are safe to use. The zero value
+// describes Linux, so the layers above never ask which system they run on. The
+// environment variable GOKFD_FEATURES and [WithFeatures] change them.
 type Capabilities struct {
 	// Name describes the driver to a person: "Linux amdkfd".
 	Name string
@@ -85,7 +86,9 @@ type Capabilities struct {
 	NoExitCleanup bool
 }
 
-// Base is embedded by every Driver that is not a wrapper.
+// Base supplies the default methods of a [Driver]. Every Driver that is not a
+// wrapper embeds it. The zero value is ready, and is safe for concurrent use. It
+// must not be copied after first use.
 type Base struct {
 	mu   sync.Mutex // guards kept
 	kept map[any]any
@@ -106,10 +109,12 @@ func (b *Base) Keep(key any, create func() any) any {
 	return v
 }
 
-// Host implements [Driver]: there is no machine to look at.
+// Host implements [Driver]. It returns nil, meaning that there is no machine to look
+// at.
 func (*Base) Host() fs.FS { return nil }
 
-// WriteVRAM implements [Driver], as HIP writes kernel arguments.
+// WriteVRAM implements [Driver]. It copies, and then reads the last byte back, as
+// HIP does for a GPU kernel's arguments.
 func (*Base) WriteVRAM(dst, src []byte) {
 	n := copy(dst, src)
 	if n > 0 {
@@ -119,8 +124,9 @@ func (*Base) WriteVRAM(dst, src []byte) {
 
 func (*Base) sealed() {}
 
-// System returns the driver of the running kernel. There is one per process.
-// On a system without KFD its Open fails with [errors.ErrUnsupported].
+// System returns the driver of the running kernel. There is one per process, and it
+// needs no closing. On a system without KFD its Open fails with
+// [errors.ErrUnsupported].
 func System() Driver { return system() }
 
 var system = sync.OnceValue(newSystem)

@@ -2,12 +2,13 @@ package ioctl
 
 import "github.com/gokfd/gokfd/internal/feature"
 
-// WithFeatures returns a Driver that is d, but bears what a list such as
-// "events,faults,sdma" names, whatever GOKFD_FEATURES says. The words are that
-// variable's: see docs/freebsd.md. A nil driver means [System].
+// WithFeatures returns a wrapper of d whose capabilities follow a list of optional
+// features, whatever the environment variable GOKFD_FEATURES says. The list is
+// written as for that variable, such as "events,faults,sdma": see docs/freebsd.md. A
+// nil d means [System].
 //
-// On FreeBSD the backend then lets those features' calls through for the rest of
-// the process's life, and a kernel that does not bear them may panic.
+// On FreeBSD, the calls of those features are then let through for the rest of the
+// process's life. A kernel that does not support them may panic.
 func WithFeatures(d Driver, list string) (Driver, error) {
 	set, err := feature.Parse(list)
 	if err != nil {

@@ -1,12 +1,15 @@
-// Package ioctl is the ABI of the AMD KFD driver, and the seam through which
-// gokfd reaches a kernel.
+// Package ioctl is the binary interface of AMD's Kernel Fusion Driver (KFD), the
+// compute half of the amdgpu driver. It also has [Driver], through which gokfd makes
+// all its calls to the operating system's kernel or to the simulator. The package
+// owns nothing that a call creates: package kfd has handles that do.
 //
 // The structs, constants and request numbers are generated from the headers of
 // Linux 7.3 (KFD 1.23). Constants keep the kernel's spelling, and a field's
 // `c` tag gives its name in C. A field that holds an address must point to
 // memory that is mapped or pinned: see [runtime.Pinner].
 //
-// What Linux 6.12 (KFD 1.17) has keeps its name and its value here:
+// Every name from Linux 6.12 (KFD 1.17) keeps the value that it had there. Later
+// changes appear as follows:
 //
 //   - A pad that has become an input is still the field Pad, and a method has
 //     the new name: [CreateQueueArgs.MetadataRingSize].
@@ -16,6 +19,13 @@
 //     set it. No request has changed its number or its size.
 //
 // A kernel answers a request that it does not have with ENOTTY.
+//
+// The kernel's names use these abbreviations: AQL (Architected Queuing Language, the
+// packets that launch GPU kernels), CU (compute unit), DRM (Direct Rendering
+// Manager, the graphics interface), GTT (graphics translation table, for host
+// memory), LDS (local data share, CUDA's shared memory), SDMA (system DMA, the copy
+// engines), SMI (system management interface), SVM (shared virtual memory), VRAM (a
+// GPU's own memory) and xGMI (AMD's link between GPUs).
 package ioctl
 
 //go:generate go run ../../internal/cmd/genabi
