@@ -7,25 +7,27 @@ import (
 	"github.com/gokfd/gokfd/loader/internal/lines"
 )
 
-// A CodeObject is one parsed hsaco. It refers to the bytes that it was parsed
-// from, which must not change while [CodeObject.WriteImage] may be called.
-// Treat its fields as read-only; it is then safe for concurrent use.
+// A CodeObject is one parsed code object (hsaco file). It comes from [Select] or
+// [Parse], and needs no closing. It refers to the bytes that it was parsed from,
+// which must not change while [CodeObject.WriteImage] may be called. Treat its
+// fields as read-only. It is then safe for concurrent use, except for
+// [CodeObject.Release].
 type CodeObject struct {
 	Version   int // 4, 5 or 6
 	Target    Target
 	Kernels   []Kernel // in the file's order, with init and fini kernels
 	Variables []Variable
 
-	// Unit is the [Entry.Unit] that [Select] took it from.
+	// Unit is the [Entry.Unit] of the entry that [Select] chose.
 	Unit int
 
 	// PrintfFormats holds the amdhsa.printf entries, to which the records of
 	// buffered printf refer.
 	PrintfFormats []string
 
-	// ImageSize is the GPU memory that the loaded code takes. Only its first
-	// DataSize bytes can be other than zero. Its address must be a multiple
-	// of ImageAlign, which is at least 4096.
+	// ImageSize is how many bytes of GPU memory the loaded code takes. Only the first
+	// DataSize bytes can be other than zero. The image's address must be a multiple of
+	// ImageAlign, which is at least 4096.
 	ImageSize, DataSize, ImageAlign uint64
 
 	segments    []segment
@@ -43,8 +45,8 @@ type Variable struct {
 	Offset uint64 // of its value in the image
 	Size   uint64
 
-	// A kernel reaches a managed variable through a pointer, which is at
-	// PointerOffset in the image. WriteImage aims it at Offset.
+	// A kernel reaches a managed variable through a pointer, which is at PointerOffset
+	// in the image. [CodeObject.WriteImage] sets it to point to the value at Offset.
 	Managed       bool
 	PointerOffset uint64
 }

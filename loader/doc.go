@@ -13,6 +13,11 @@
 // block from [Kernel.Args] and [Kernel.WriteHidden], and dispatch the address
 // of the image plus [Kernel.DescriptorOffset].
 //
+// In CUDA's terms, a code object is a cubin and a bundle is a fat binary. A
+// work-item is a thread, a workgroup is a block, and a wave or wavefront is a warp.
+// LDS, the local data share, is shared memory, and scratch is local memory. The
+// image is a code object as it must lie in GPU memory.
+//
 // Input is not trusted. Parsing takes time and memory in proportion to the
 // decompressed size of the file, within the limits below.
 package loader

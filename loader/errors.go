@@ -6,15 +6,15 @@ import (
 	"strings"
 )
 
-// Errors of this package match one of these with [errors.Is]. A sound file
-// that uses something the loader lacks matches [errors.ErrUnsupported].
+// Errors of this package match one of these with [errors.Is]. A valid file that uses
+// something the loader lacks matches [errors.ErrUnsupported].
 var (
-	ErrFormat      = errors.New("invalid GPU code")
-	ErrTooLarge    = errors.New("GPU code too large")
+	ErrFormat      = errors.New("invalid GPU code")     // the file is damaged, or holds no GPU code
+	ErrTooLarge    = errors.New("GPU code too large")   // the file exceeds one of the limits
 	ErrWrongTarget = errors.New("no code for this GPU") // always a *TargetError
-	ErrUndefined   = errors.New("undefined symbol")
-	ErrNotFound    = errors.New("not found")
-	ErrAmbiguous   = errors.New("ambiguous")
+	ErrUndefined   = errors.New("undefined symbol")     // the code uses a symbol that it does not define
+	ErrNotFound    = errors.New("not found")            // no kernel or variable has the name
+	ErrAmbiguous   = errors.New("ambiguous")            // several have
 )
 
 // A TargetError reports that a file holds no code that a GPU can run.
@@ -23,6 +23,7 @@ type TargetError struct {
 	Have   []Target // what the file holds, each once
 }
 
+// Error names the device's target and those that the file holds.
 func (e *TargetError) Error() string {
 	have := make([]string, len(e.Have))
 	flag := Target{Processor: e.Device.Processor}

@@ -13,7 +13,7 @@ type Entry struct {
 	// Unit counts the file's bundles from 0. A program or library has one for
 	// each translation unit.
 	Unit int
-	Data []byte // for [Parse]
+	Data []byte // for [Parse]; it may be a part of the caller's slice
 }
 
 // Entries lists the code objects in a file of any kind that [Select] takes.
@@ -30,8 +30,8 @@ func Entries(data []byte) ([]Entry, error) {
 }
 
 // Bundles yields the [Entries] of a file one bundle at a time, so that a large
-// library need not be decompressed all at once. It leaves out bundles that have
-// no GPU code. An error comes with no entries, and is the last that it yields.
+// library need not be decompressed all at once. It leaves out bundles that have no
+// GPU code. If there is an error, it yields that with no entries, and stops.
 func Bundles(data []byte) iter.Seq2[[]Entry, error] {
 	return func(yield func([]Entry, error) bool) {
 		stopped := errors.New("stopped")
@@ -59,9 +59,10 @@ func Select(data []byte, device Target) ([]*CodeObject, error) {
 	return SelectMapped(data, device, func() {})
 }
 
-// SelectMapped is [Select] for a large file that is mapped. It calls shed whenever
-// it has done with a part, so that the caller can give back the pages. Without
-// that, reading a header may keep megabytes around it resident.
+// SelectMapped is like [Select] for a large file that is mapped into memory. It
+// calls shed whenever it has finished with a part of data, so that the caller can
+// drop the mapping's resident pages. Without that, reading each header may keep
+// megabytes around it resident.
 func SelectMapped(data []byte, device Target, shed func()) ([]*CodeObject, error) {
 	var objects []*CodeObject
 	mismatch := &TargetError{Device: device}

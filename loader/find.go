@@ -26,11 +26,12 @@ func (c *CodeObject) Variable(name string) (*Variable, error) {
 // matter. The error is an [ErrNotFound] or an [ErrAmbiguous], and lists
 // candidates.
 //
-// A name that ends in "@N" is sought only in the Nth translation unit, counted
-// from 1. Without that, a name with external linkage means its first definition,
-// as it does to a linker. A static name means its first definition if all are
-// identical: they have the same arguments, limits and instructions, reach the same
-// functions and constant data, and reach no variable. Otherwise it is ambiguous.
+// A name that ends in "@N" is sought only in the Nth translation unit, counted from
+// 1. Without that, a name with external linkage means its first definition, as it
+// does to a linker. A static name means its first definition if all its definitions
+// are identical, which means that they have the same arguments, limits and
+// instructions, reach the same functions and constant data, and reach no variable.
+// Otherwise it is ambiguous.
 func FindKernel(objects []*CodeObject, name string) (int, *Kernel, error) {
 	s := search{what: "kernel", objects: objects, index: func(c *CodeObject) *nameIndex { return &c.kernels }}
 	s.identity = func(m match) *identity { return objects[m.object].Kernels[m.index].identity }
@@ -41,8 +42,9 @@ func FindKernel(objects []*CodeObject, name string) (int, *Kernel, error) {
 	return at.object, &objects[at.object].Kernels[at.index], nil
 }
 
-// FindVariable is [FindKernel] for variables. Static ones of two units are never
-// identical, and the compiler exports only those that host code uses.
+// FindVariable is like [FindKernel], for variables. Static variables of two
+// translation units never count as identical. The compiler exports only the static
+// variables that host code uses.
 func FindVariable(objects []*CodeObject, name string) (int, *Variable, error) {
 	s := search{what: "variable", objects: objects, index: func(c *CodeObject) *nameIndex { return &c.variables }}
 	s.identity = func(match) *identity { return nil }

@@ -12,9 +12,9 @@ import (
 // Hidden is a set of hidden arguments: those that the runtime passes after
 // the caller's.
 //
-// A kernel may list an argument that it never uses. Code compiled with -O0,
-// code with indirect calls and init kernels list the hostcall buffer, the
-// heap and the queue.
+// A kernel may list an argument that it never uses. For example, the hostcall
+// buffer, the heap and the queue are listed by all code compiled with -O0, by code
+// with indirect calls, and by init kernels.
 type Hidden uint32
 
 // The hidden arguments.
@@ -111,14 +111,14 @@ type hiddenArg struct {
 
 // HiddenArgs holds the values of a dispatch's hidden arguments.
 type HiddenArgs struct {
-	BlockCount   [3]uint32 // whole workgroups: the grid over GroupSize, rounded down
+	BlockCount   [3]uint32 // whole workgroups: the grid divided by GroupSize, rounded down
 	GroupSize    [3]uint16 // 1 in an unused dimension, as is BlockCount
 	Remainder    [3]uint16 // work-items in the last, partial workgroup
-	GridDims     uint16    // as in the packet
+	GridDims     uint16    // the number of dimensions, as in the dispatch packet
 	GlobalOffset [3]uint64
 
 	DynamicLDSSize          uint32
-	PrivateBase, SharedBase uint32 // the high halves of the apertures
+	PrivateBase, SharedBase uint32 // the upper 32 bits of the base addresses of scratch and LDS
 
 	// GPU addresses. A kernel gets only those that it lists.
 	PrintfBuffer, HostcallBuffer, MultigridSync, Heap uint64

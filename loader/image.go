@@ -153,8 +153,10 @@ func (c *CodeObject) addRelocation(r relocation) error {
 	return nil
 }
 
-// Release lets go of the bytes that the code object was parsed from, which may
-// then be unmapped or collected. All but [CodeObject.WriteImage] goes on working.
+// Release drops the references to the bytes that the code object was parsed from,
+// which may then be unmapped or collected. Every method except
+// [CodeObject.WriteImage] still works. Release must not run at the same time as
+// another method.
 func (c *CodeObject) Release() { c.file, c.segments, c.relocations = nil, nil, nil }
 
 // WriteImage fills dst with the image as it must be at the GPU address base.

@@ -1,7 +1,7 @@
 package loader
 
-// A Kernel is an entry point of a [CodeObject], with what a dispatch of it
-// must respect.
+// A Kernel is an entry point of a [CodeObject], with the facts that a launch needs.
+// It belongs to its code object, so treat it as read-only.
 type Kernel struct {
 	Name string // as linked: mangled, for C++; see [Demangle]
 	Kind KernelKind
@@ -28,7 +28,7 @@ type Kernel struct {
 	// kernel recurses or calls through pointers.
 	DynamicStack bool
 
-	SGPRs, VGPRs, AGPRs uint32 // registers used
+	SGPRs, VGPRs, AGPRs uint32 // scalar, vector and accumulation registers used
 
 	identity *identity // only of a static kernel whose name another unit has too
 	symbol   string
@@ -53,7 +53,7 @@ func (k KernelKind) String() string { return enumName(k, "normal", "init", "fini
 // An Arg is an explicit argument of a kernel.
 type Arg struct {
 	Name         string // empty unless the compiler recorded it
-	TypeName     string // as OpenCL spells it: "float4*"; a C++ kernel's name has its types
+	TypeName     string // as OpenCL spells it: "float4*"; for C++, the types are in the kernel's name
 	Offset, Size uint32 // in the argument block
 	Kind         ArgKind
 	// PointeeAlign is the alignment of the LDS that a DynamicSharedPointer
@@ -78,13 +78,13 @@ func (k ArgKind) String() string { return enumName(k, "value", "buffer", "lds", 
 // A Descriptor is the kernel descriptor that the GPU reads. LLVM's
 // AMDGPUUsage defines the bit fields.
 type Descriptor struct {
-	GroupSegmentSize    uint32 // static LDS, in bytes a workgroup
-	PrivateSegmentSize  uint32 // scratch, in bytes a work-item
-	KernargSize         uint32
-	EntryOffset         int64 // from the descriptor to the first instruction
-	Rsrc1, Rsrc2, Rsrc3 uint32
-	Properties          uint16
-	KernargPreload      uint16
+	GroupSegmentSize    uint32 // static LDS, in bytes for each workgroup
+	PrivateSegmentSize  uint32 // scratch, in bytes for each work-item
+	KernargSize         uint32 // of the argument block, in bytes
+	EntryOffset         int64  // from the descriptor to the first instruction
+	Rsrc1, Rsrc2, Rsrc3 uint32 // the COMPUTE_PGM_RSRC registers
+	Properties          uint16 // kernel_code_properties
+	KernargPreload      uint16 // which arguments the GPU preloads into registers
 }
 
 const (

@@ -41,8 +41,8 @@ func (f *elfFile) copyOf(sections []elfSection, prefix string) []byte {
 
 // Source says where the instruction at an offset in the image came from: its
 // function's name as linked, and "FILE:LINE". Either is empty if it is not known.
-// Lines, and the names of functions other than kernels, take code that was built
-// with -g or -gline-tables-only, and without -gz.
+// Lines, and the names of functions other than kernels, are known only if the code
+// was built with -g or -gline-tables-only, and without -gz.
 func (c *CodeObject) Source(offset uint64) (function, source string) {
 	for _, f := range c.functions {
 		if offset-f.offset < f.size {

@@ -12,7 +12,7 @@ type Feature uint8
 
 // The settings of a [Feature].
 const (
-	Any Feature = iota // code runs either way; a GPU lacks the mode
+	Any Feature = iota // for code, it runs either way; for a GPU, the mode does not exist
 	Off
 	On
 )
@@ -29,9 +29,9 @@ func enumName[T ~uint8](v T, names ...string) string {
 
 // A Target describes a GPU, or the GPUs that some code was compiled for.
 type Target struct {
-	Processor string // "gfx90a"; for code also "gfx11-generic"
-	SRAMECC   Feature
-	XNACK     Feature
+	Processor string  // "gfx90a"; for code also "gfx11-generic"
+	SRAMECC   Feature // error correction on on-chip memory
+	XNACK     Feature // retrying an access after a page fault
 }
 
 // ParseTarget parses a target as --offload-arch takes it, such as "gfx1100"
