@@ -1,6 +1,11 @@
-// Package sim is a simulated KFD driver with simulated GPUs, which run real
-// machine code. It is there to say no: it refuses what Linux refuses, and what
-// hardware would answer with a hang or a wrong result it records as a [Violation].
+// Package sim simulates AMD GPUs, and their driver, in this process. The driver is
+// KFD, the Kernel Fusion Driver, and the GPUs run real machine code. To use it, pass
+// the result of [New] to hsa.WithDriver or kfd.Open. A profile, such as "gfx1100",
+// names the GPU to simulate.
+//
+// The simulator is strict on purpose. It refuses every call that Linux refuses. When
+// a program does something that hardware would answer with a hang or a wrong result,
+// it records a [Violation].
 package sim
 
 import (
@@ -19,17 +24,19 @@ import (
 
 // Config holds the options of a simulated machine. The zero value is ready.
 type Config struct {
-	// Seed, if not 0, picks a hostile but legal timing: packets fetched before
-	// their doorbell or completed late, pauses, lost and repeated interrupts,
-	// and interrupted calls. With 0 none of that happens.
+	// Seed, if not 0, picks a timing that is legal but likely to expose mistakes.
+	// Packets are fetched before their doorbell rings or are completed late, queues
+	// pause, interrupts are lost or repeated, and calls are interrupted. With 0 none of
+	// that happens.
 	Seed uint64
-	// Null completes packets at once, unchecked, and runs no kernel or copy.
-	// It is the device for measuring host cost.
+	// Null completes packets at once, unchecked, and runs no kernel or copy. Use it to
+	// measure a program's cost on the CPU.
 	Null bool
 	// KFDMinor, if not 0, replaces the profile's minor version of KFD: 11 is
 	// Linux 6.1, 17 (the default) is Linux 6.12, and 23 is Linux 7.3.
 	KFDMinor uint32
-	// EarlyKernel applies the queue rules of kernels before January 2026.
+	// EarlyKernel applies the rules of Linux releases from before January 2026. Chiefly,
+	// they demand other sizes for the buffers of a new queue.
 	EarlyKernel bool
 	// HardwareOnly turns off the checks that are only gokfd's own policy, for a
 	// client that drives queues in its own way.
@@ -42,18 +49,22 @@ type Config struct {
 	_ [0]func() // not comparable, so that a field of any type can be added
 }
 
-// A Violation is a mistake that the kernel would let pass.
+// A Violation is a mistake that the simulator has found. A real driver would not
+// report it.
 type Violation struct {
 	Name   string // the kind, such as "missing-release"; docs/simulator.md lists them
-	Detail string
+	Detail string // what happened, for a person
 }
 
+// String returns the name and the detail.
 func (v Violation) String() string { return v.Name + ": " + v.Detail }
 
 // driver lets Driver embed the interface without exporting a field.
 type driver = ioctl.Driver
 
-// A Driver is an [ioctl.Driver] for one process on a simulated machine.
+// A Driver is an [ioctl.Driver] for one process on a simulated machine. It comes
+// from [New], and the zero value is not usable. The caller closes it, after any
+// runtime that uses it. It is safe for concurrent use.
 type Driver struct {
 	driver
 	host    fs.FS
