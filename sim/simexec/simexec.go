@@ -1,6 +1,7 @@
-// Package simexec runs an unmodified program, gokfd's or AMD's, with a simulated
-// /dev/kfd. It is the library behind the kfdsim command, and needs Linux 5.19
-// or later on amd64 or arm64, but no privilege.
+// Package simexec runs an unmodified program with simulated AMD GPUs. The program
+// may use gokfd or AMD's ROCm libraries. It sees a simulated /dev/kfd, the device of
+// the Kernel Fusion Driver (KFD). It is the library behind the kfdsim command, and
+// needs Linux 5.19 or later on amd64 or arm64, but no privilege.
 package simexec
 
 import (
@@ -19,7 +20,8 @@ import (
 	"github.com/gokfd/gokfd/sim/internal/supervisor"
 )
 
-// Config describes the machine that a program sees.
+// Config describes the machine that a program sees. Exactly one of Profiles and
+// Replay must be set.
 type Config struct {
 	// Profiles has a name from [sim.Profiles] for each GPU.
 	Profiles []string
@@ -38,21 +40,24 @@ type Config struct {
 	OnMessage func(string)
 }
 
-// A Session is a running command and its machine.
+// A Session is a running command and its simulated machine, which [Session.Wait]
+// releases. It comes from [Config.Start], and the zero value is not usable.
 type Session struct{ s *supervisor.Supervisor }
 
 func init() {
 	simhook.OfSession = func(session any) simhook.Control { return session.(*Session).s.Control() }
 }
 
-// Start is cmd.Start on a new machine, which the command's descendants share.
-// Where the system cannot do it, the error matches [errors.ErrUnsupported].
+// Start starts cmd, as cmd.Start does, on a new simulated machine that the command's
+// descendants share. The caller must then call [Session.Wait]. Where the system
+// cannot do it, the error matches [errors.ErrUnsupported].
 //
-// The command's environment gains KFDSIM, a list of the GPUs, and, unless it
-// has that variable, HSA_USERPTR_FOR_PAGED_MEM=0. ROCr then allocates host
-// memory that the simulator can map. On any other, a kernel's atomics do not
-// exclude the CPU's, and HIP loses printf output. With Sanitize, it likewise gains
-// variables that make ROCr give each buffer pages of its own, with a gap after them.
+// The command's environment gains KFDSIM, a list of the GPUs. It also gains
+// HSA_USERPTR_FOR_PAGED_MEM=0, unless it has that variable already. ROCr, AMD's
+// runtime, then allocates host memory that the simulator can map. In any other host
+// memory, a kernel's atomic operations can race with the CPU's, and HIP loses printf
+// output. With Sanitize, the environment also gains variables that make ROCr give
+// each buffer pages of its own, with a gap after them.
 func (c Config) Start(cmd *exec.Cmd) (*Session, error) {
 	desc, err := c.describe()
 	if err != nil {
@@ -97,7 +102,7 @@ func (c Config) describe() (*profile.Machine, error) {
 	return desc, err
 }
 
-// Wait is the command's Wait, and must be called once in its place. It then
-// kills the descendants that still use the machine. Others live on, but can
-// no longer open any file.
+// Wait waits for the command to exit. Call it exactly once, in place of the
+// command's own Wait. It then kills the command's descendants that still use the
+// machine. Other descendants live on, but can no longer open any file.
 func (s *Session) Wait() error { return s.s.Wait() }
