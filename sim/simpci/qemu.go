@@ -11,7 +11,7 @@ const firstSlot = 0x10
 
 // QEMUArgs returns the arguments that attach the GPUs, in the slots from 0x10 on.
 //
-// The rest of the machine must be a q35 with no IOMMU. Its memory must be a
+// The machine must be of QEMU's type q35, with no IOMMU. Its memory must be a
 // memory-backend-memfd with share=on, and its -cpu must have hypervisor=off, or
 // amdgpu takes the GPU for one that is passed through.
 func (s *Server) QEMUArgs() []string {

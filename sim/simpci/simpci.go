@@ -1,6 +1,7 @@
 // Package simpci serves simulated AMD GPUs as PCI devices to a virtual machine,
-// whose own unmodified amdgpu drives them. It is the library behind the kfdvm
-// command, and needs Linux, and QEMU 10.1 or later for its vfio-user.
+// whose own unmodified amdgpu driver drives them. It is the library behind the kfdvm
+// command, and needs Linux, and QEMU 10.1 or later, which has vfio-user, the
+// protocol for PCI devices on a socket.
 //
 // The driver is then real. The firmware, caches and shaders are still those of
 // package [sim], and reach memory through the page tables that the guest wrote.
@@ -31,8 +32,8 @@ const (
 
 // Config describes the GPUs of one guest.
 type Config struct {
-	// Profiles has a name from [Profiles] for each of one or two GPUs. They must
-	// be of one generation, since the driver needs other parameters for each.
+	// Profiles has a name from [Profiles] for each of one or two GPUs. They must be of
+	// one generation, since the driver needs different parameters for each generation.
 	Profiles []string
 	// VRAM is each GPU's memory in bytes: a power of two from 256 MiB to 64 GiB,
 	// or 0 for 2 GiB. The host spends memory only on what is used.
@@ -41,18 +42,18 @@ type Config struct {
 	// behind a port that can be powered off, and that carries no PCIe atomics.
 	RuntimePM bool
 
-	// OnViolation, if set, is called for each violation of the rules of hardware,
-	// one at a time. Those of the guest's kernel are named "bad-kernel-input",
-	// and a register or packet that the device lacks is named "unmodelled".
+	// OnViolation, if set, is called for each violation of the rules of hardware, one at
+	// a time. A violation by the guest's kernel is named "bad-kernel-input". The use of
+	// a register or packet that the simulated device lacks is named "unmodelled".
 	OnViolation func(sim.Violation)
 	// OnMessage, if set, is called likewise for each line of the GPUs' log.
 	OnMessage func(string)
-	// Trace adds to that log: 1 is queues, 2 also packets, and 3 also registers.
+	// Trace adds to that log: level 1 logs queues, 2 also packets, and 3 also registers.
 	Trace int
 }
 
-// Profiles lists the GPUs that can be served. Those that end in "-smallbar"
-// show the CPU only 256 MiB of their VRAM.
+// Profiles lists the GPUs that can be served. Those that end in "-smallbar" show the
+// CPU only 256 MiB of their VRAM (device memory).
 func Profiles() []string {
 	var names []string
 	for _, c := range chip.All {
@@ -73,6 +74,9 @@ type gpu struct {
 
 // A Server serves some GPUs, each to one guest at a time. When a guest
 // disconnects, its GPU is powered on afresh for the next.
+//
+// It comes from [Config.Listen], whose caller closes it, and the zero value is not
+// usable. It is safe for concurrent use.
 type Server struct {
 	gpus      []gpu
 	acpiTable string // the path of the table that lets them sleep, or empty
