@@ -12,16 +12,17 @@ type Difference struct {
 	Reason string
 }
 
-// Diff lines up two traces of the same job, process by process, and returns
-// their differences in order. A few calls that were added, dropped or changed
-// read as just those. The time that it takes grows in line with the traces.
+// Diff lines up two traces of the same job, process by process, and returns their
+// differences in order. If a few calls were added, dropped or changed, only those
+// are reported. The time that Diff takes is proportional to the length of the
+// traces.
 //
 // Addresses, handles, descriptors and ids are compared by what they stand for.
-// What depends on timing is set aside: waits that report no error or exception,
-// SET_EVENT, RESET_EVENT, clock readings, calls that had to be restarted, the
-// number of like staging buffers, and the order of releases that follow each
-// other. So are facts about the machine, such as the driver's minor version,
-// the apertures and the free memory. Lost records are skipped.
+// Whatever depends on timing is ignored: waits that report no error or exception,
+// SET_EVENT, RESET_EVENT, clock readings, calls that had to be restarted, the number
+// of identical staging buffers, and the order of releases that follow each other.
+// Facts about the machine are ignored too, such as the driver's minor version, the
+// apertures and the free memory. Lost records are skipped.
 func Diff(a, b *Trace) []Difference {
 	as, bs := stepsOf(a), stepsOf(b)
 	if len(as) < len(bs) {

@@ -1,10 +1,10 @@
-// Package trace reads, decodes, sums up and compares traces of the calls that a
-// process makes to the AMD KFD driver.
+// Package trace reads, decodes, summarizes and compares traces of the calls that a
+// process makes to AMD's Kernel Fusion Driver (KFD), the compute half of amdgpu.
 //
-// A trace comes from any gokfd program that runs with GOKFD_TRACE=FILE, or from
-// any process through kfdtrace or [github.com/gokfd/gokfd/trace/ebpf]. It
-// holds the bytes that crossed the system call, so one made on any system can
-// be read on any other.
+// A trace comes from any gokfd program that runs with GOKFD_TRACE=FILE, or from any
+// process through kfdtrace or [github.com/gokfd/gokfd/trace/ebpf]. It holds the
+// bytes that crossed the system call, so a trace made on any system can be read on
+// any other.
 package trace
 
 import (
@@ -15,8 +15,8 @@ import (
 	"github.com/gokfd/gokfd/kfd/ioctl"
 )
 
-// A Trace is the calls of a process and its children, in the order in which
-// they returned.
+// A Trace is the calls of a process and its children, in the order in which they
+// returned. It is plain data, and needs no closing.
 type Trace struct {
 	Header  Header
 	Records []Record
@@ -62,9 +62,9 @@ type Record struct {
 	Call Call
 	// Time is when the call began, counted from the start of tracing.
 	Time time.Duration
-	// Duration is 0 if unknown. So it is, and In is nil, when a tracer saw
-	// only the return: of a call that seccomp passed to a supervisor such as
-	// kfdsim, or of one that was under way when tracing began.
+	// Duration is 0 if it is unknown. That happens, and In is then nil, when a tracer
+	// saw only the call's return. It sees only that of a call that seccomp passed to a
+	// supervisor such as kfdsim, and of one that was under way when tracing began.
 	Duration time.Duration
 	PID, TID int // the TID is 0 if unknown
 	// FD is the descriptor that the call took or, for Open, returned.

@@ -10,7 +10,8 @@ import (
 	"time"
 )
 
-// A Summary counts calls by name. The zero value is an empty summary.
+// A Summary counts calls by name. The zero value is an empty summary. It is not safe
+// for concurrent use.
 type Summary struct {
 	byName map[string]*tally
 	lost   uint64

@@ -9,8 +9,12 @@ import (
 	"github.com/gokfd/gokfd/internal/recorder"
 )
 
-// A Writer stores a trace as lines of JSON. For the sake of other tools, it
-// adds each record's decoded "args" and "results", which [Read] has no need of.
+// A Writer stores a trace as lines of JSON. For the sake of other tools, it adds
+// each record's decoded "args" and "results", which [Read] does not need.
+//
+// It comes from [NewWriter], and the zero value is not usable. It buffers nothing,
+// so it needs no flushing, and it never closes the underlying writer. It is not safe
+// for concurrent use.
 type Writer struct{ enc *json.Encoder }
 
 // NewWriter writes the header to w and returns a Writer for the records.
