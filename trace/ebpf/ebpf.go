@@ -1,10 +1,11 @@
-// Package ebpf traces the KFD calls of any Linux process, ROCm's included, with
-// no change to it and no compiler at run time.
+// Package ebpf traces the calls that any Linux process makes to AMD's Kernel Fusion
+// Driver (KFD), even a process that uses AMD's ROCm libraries. It needs no change to
+// the program, and no compiler at run time.
 //
-// It follows one process and the children that this starts afterwards. The
-// kernel programs pass over every other process before reading anything of it.
-// Tracing needs Linux 5.8 or later on amd64 or arm64, and root or the
-// capabilities CAP_BPF and CAP_PERFMON.
+// It follows one process and the children that the process starts afterwards. The
+// eBPF programs skip every other process without reading any of its data. Tracing
+// needs Linux 5.8 or later on amd64 or arm64, and root or the capabilities CAP_BPF
+// and CAP_PERFMON.
 package ebpf
 
 import (
@@ -26,7 +27,8 @@ type Config struct {
 	_ [0]func() // not comparable, so that a field of any type can be added
 }
 
-// Start starts cmd, traced from its first instruction. The caller waits for it.
+// Start starts cmd, traced from its first instruction. The caller waits for cmd, and
+// closes the tracer.
 //
 // Here and in [Config.Attach], missing privileges give an error that matches
 // [io/fs.ErrPermission], and a system that cannot trace gives one that matches
@@ -36,7 +38,9 @@ func (c Config) Start(cmd *exec.Cmd) (*Tracer, error) { return c.start(cmd) }
 // Attach traces a running process.
 func (c Config) Attach(pid int) (*Tracer, error) { return c.attach(pid) }
 
-// A Tracer delivers the calls of a process.
+// A Tracer delivers the calls of a process. It comes from [Config.Start] or
+// [Config.Attach], whose caller closes it, and the zero value is not usable. It is
+// not safe for concurrent use, except that any goroutine may call [Tracer.Stop].
 type Tracer struct{ session }
 
 // Header returns the header for a trace of the records.
