@@ -1,5 +1,7 @@
 // Package hiprtc compiles HIP source to a code object at run time, with AMD's
-// libhiprtc. It needs ROCm's compiler libraries, but no GPU and no cgo.
+// libhiprtc, the counterpart of NVRTC. HIP is AMD's counterpart of CUDA C++. The
+// package needs the compiler libraries of ROCm, AMD's software stack, but no GPU and
+// no cgo.
 //
 // The library is opened with purego, so a Linux program that imports this
 // package is dynamically linked. Nothing else in gokfd imports it. On FreeBSD
@@ -29,12 +31,12 @@ var (
 
 // A Program is what to compile.
 type Program struct {
-	Source string
+	Source string // the HIP source text
 	Target string // as --offload-arch takes it: "gfx1100", "gfx90a:xnack-"
 	Name   string // the file name in diagnostics; "kernel.hip" if empty
 
-	Options []string          // clang's, one to an element: "-O0", "-DN=4"
-	Headers map[string]string // the content of each name that Source includes, but for HIP's own
+	Options []string          // clang's options, one in each element: "-O0", "-DN=4"
+	Headers map[string]string // the content of each header that Source includes, by name; HIP's own need no entry
 
 	// NameExpressions are C++ names, such as "scale<float>". Each template
 	// named is instantiated, and Result.Names has each one's linker name.
@@ -51,9 +53,9 @@ type Result struct {
 
 // A CompileError reports that the compiler rejected a program.
 type CompileError struct {
-	Name, Target string
+	Name, Target string // of the Program
 	Status       string // hipRTC's name for the failure
-	Log          string
+	Log          string // the compiler's messages
 }
 
 // Error includes the start of the log. The %+v verb prints all of it.
@@ -79,15 +81,17 @@ func (e *CompileError) message(log string) string {
 	return strings.TrimSpace(fmt.Sprintf("compile %s for %s: %s\n%s", e.Name, e.Target, e.Status, log))
 }
 
-// A Compiler is an open libhiprtc. It is safe for concurrent use, though
-// compilations take turns. The library stays loaded until the process ends.
+// A Compiler is an open libhiprtc. It comes from [Open] or [OpenLibrary], and the
+// zero value is not usable. It needs no closing: the library stays loaded until the
+// process ends. It is safe for concurrent use, though compilations take turns.
+// Change CacheDir only while no compilation is running.
 type Compiler struct {
 	// CacheDir is where results are kept, or "" for nowhere. It starts as
 	// $GOKFD_CACHE ("off" for none), or else gokfd/hiprtc in the user's cache
 	// directory. Processes may share it, and it may be deleted at any time.
 	//
-	// The key is the whole Program and the compiler's identity. A program
-	// that may read any file from disk is never cached.
+	// A result's key in the cache is the whole Program and the compiler's identity. A
+	// program that may read any file from disk is never cached.
 	CacheDir string
 
 	lib *library
@@ -134,9 +138,9 @@ func Compile(p Program) (*Result, error) {
 	return c.Compile(p)
 }
 
-// Compile compiles a program, or finds it in the cache. A fault in the source
-// is a [*CompileError]. A target that the library does not know, which would
-// crash the process, is an [ErrTarget].
+// Compile compiles a program, or finds it in the cache. If the source has a mistake,
+// the error is a [*CompileError]. If the library does not know the target, which
+// would crash the process, Compile returns an [ErrTarget] instead.
 func (c *Compiler) Compile(p Program) (*Result, error) {
 	if c.lib == nil {
 		return nil, fmt.Errorf("%w: a Compiler must come from Open", ErrUnavailable)
