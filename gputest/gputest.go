@@ -1,9 +1,14 @@
 // Package gputest gives a test a GPU: a real one if the machine has one, and a
 // simulated one if not. It logs which, so go test -v shows it.
 //
-// The variable GOKFD_TEST_DEVICE overrides the choice. "real" fails the test on
-// a machine without a GPU; a simulator profile, or several with commas, is used
-// even where there is one. GOKFD_TEST_SANITIZE=1 sets [Config.Sanitize] for every test.
+// The environment variable GOKFD_TEST_DEVICE overrides the choice. The value "real"
+// fails the test on a machine without a GPU. The name of a simulator profile, such
+// as gfx90a, selects the simulator even where there is a GPU. Several names with
+// commas give several GPUs, and [sim.Profiles] lists the names.
+// GOKFD_TEST_SANITIZE=1 sets [Config.Sanitize] for every test.
+//
+// Each call opens a new runtime, which the test's cleanup closes. Like t.Fatal, the
+// functions must be called from the goroutine that runs the test.
 package gputest
 
 import (
@@ -20,9 +25,9 @@ const defaultProfile = "gfx1100"
 
 // A Config holds options. Its zero value is what the package's functions use.
 type Config struct {
-	// Sanitize also fails the test for a kernel's own mistakes, as [sim.Config]
-	// lists them. That takes the simulator, so it is used even where there is a GPU.
-	// With GOKFD_TEST_DEVICE=real, the test runs on the GPU unchecked.
+	// Sanitize also fails the test for a kernel's own mistakes, as [sim.Config] lists
+	// them. Only the simulator can find those, so the simulator is used even where there
+	// is a GPU. With GOKFD_TEST_DEVICE=real, the test runs on the GPU unchecked.
 	Sanitize bool
 
 	_ [0]func() // not comparable, so that a field of any type can be added
