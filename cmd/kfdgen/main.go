@@ -19,11 +19,12 @@ const (
 
 Compiles kernels and writes typed Go bindings for them. Each SOURCE is HIP
 (.hip, .cu, .cpp) or OpenCL C (.cl). FILE.go declares the type NAME, with a method
-for each kernel, and the function LoadNAME. It embeds FILE.bundle, which is written
-beside it. The package is $GOPACKAGE, or else that of the files beside it.
+for each kernel, and the function LoadNAME. The compiled code goes into FILE.bundle
+in the same directory, which FILE.go embeds. The Go package is $GOPACKAGE, or else
+that of the other files in the directory.
 
-It needs clang and lld, or hipcc. It uses ROCm's headers and device libraries if
-it finds them; $ROCM_PATH and $HIP_DEVICE_LIB_PATH say where to look first.`
+kfdgen needs clang and lld, or hipcc. It uses ROCm's headers and device libraries
+if it finds them; $ROCM_PATH and $HIP_DEVICE_LIB_PATH say where to look first.`
 	examples = `  //go:generate go run github.com/gokfd/gokfd/cmd/kfdgen Kernels k.hip
   kfdgen -targets gfx1100,gfx942 -o kernels_gen.go Kernels a.hip b.hip -- -DTILE=16 -g
   kfdgen -join -skip '^debug_' Kernels util.cl reduce.cl`
@@ -35,10 +36,10 @@ func run(args []string, stdout, stderr io.Writer) (status int) {
 	c := cli.New("kfdgen", synopsis, examples, stdout, stderr)
 	defer c.Finish(&status)
 	j := job{targets: everyGPU(), stderr: stderr}
-	c.Func("targets", "compile for these `targets`, separated by commas (default: the fewest that run on every supported GPU)", j.setTargets)
+	c.Func("targets", "compile for these `targets`, such as gfx1100, separated by commas (default: a set that covers every supported GPU)", j.setTargets)
 	c.StringVar(&j.output, "o", "", "write the bindings to `FILE.go` (default: NAME_gen.go, in lower case)")
 	c.StringVar(&j.compiler, "cc", "", "compile with this clang or hipcc `program` (default: the first found that knows the targets)")
-	join := c.Bool("join", false, "compile the sources as one text, as an OpenCL program's are, and not each by itself")
+	join := c.Bool("join", false, "join the sources into one text and compile that, as OpenCL does with a program's sources")
 	c.Func("skip", "write no binding for the kernels and variables whose names match this `regexp`", func(pattern string) (err error) {
 		j.skip, err = regexp.Compile(pattern)
 		return err

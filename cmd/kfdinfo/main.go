@@ -25,17 +25,21 @@ const synopsis = `Usage: kfdinfo [-v] [-json | -format FORMAT | -targets | -ps] 
        kfdinfo -link DIR
 
 List AMD GPUs as a HIP program would see them, and say why any is hidden.
-Exit status: 0 with a GPU, 77 with none to use, 1 on failure, 2 on misuse.
-Under the name of one of AMD's tools, such as rocminfo, it acts as that tool.`
+
+The exit status is 0 if there is a GPU to use, 77 if there is none, 1 after a
+failure, and 2 for a wrong command line.
+
+When kfdinfo is run under the name of one of AMD's tools, such as rocminfo, it
+acts as that tool. -link creates those names.`
 
 const examples = `  kfdinfo                             this machine's GPUs
   kfdinfo -watch                      their load, memory and processes, each second
   kfdinfo -format prometheus          the same for a metrics collector
-  kfdinfo -sim gfx1103,gfx1201        two simulated ones
+  kfdinfo -sim gfx1103,gfx1201        two simulated GPUs
   kfdinfo -targets | sort -u          what to compile for
   kfdinfo -link ~/.local/bin          stand in for rocminfo and the like
   kfdinfo -save gpu.txtar             a snapshot for a bug report
-  kfdinfo -v -topology gpu.txtar      everything in one
+  kfdinfo -v -topology gpu.txtar      everything in that snapshot
   kfdinfo -format dot | dot -Tsvg     a drawing of the links`
 
 // A process is what a run may touch.
@@ -75,10 +79,10 @@ func (p process) kfdinfo(args []string) (status int) {
 		verbose = c.Bool("v", false, "show everything: usage, caches, memory banks, firmware, capabilities, links")
 		asJSON  = c.Bool("json", false, "the same as -format json")
 		format  = c.String("format", "", "print as `FORMAT`: text (the default), json, prometheus, rocminfo or dot")
-		targets = c.Bool("targets", false, "print each GPU's target, one a line")
+		targets = c.Bool("targets", false, "print each GPU's target, such as gfx1100, one on each line")
 		ps      = c.Bool("ps", false, "list the processes that hold each GPU, as text or JSON")
-		save    = c.String("save", "", "also write a snapshot without serial numbers to `FILE`; with -, print only that")
-		link    = c.String("link", "", "give this program the names of AMD's tools in `DIR`")
+		save    = c.String("save", "", "also write a snapshot without serial numbers to `FILE`; if FILE is -, print the snapshot and nothing else")
+		link    = c.String("link", "", "put links to this program in `DIR`, named after the AMD tools that it can stand in for")
 		watch   = addWatchFlags(c)
 		from    = addSourceFlags(c)
 	)

@@ -22,8 +22,9 @@ const (
        kfdrun -list [-json] [-target TARGET] FILE [PATTERN]
 
 Runs one kernel. FILE is a code object, an offload bundle, or a program or
-library built by hipcc. KERNEL is a linker's or a C++ name; NAME@2 picks the
-second translation unit. Each ARG is one of:
+library built by hipcc. KERNEL is the kernel's C++ name or its linker name. If
+several translation units define it, NAME@2 picks the second unit. Each ARG is
+one of:
 
   in:PATH           a buffer that holds the file
   out:PATH:BYTES    a buffer of zeros, written to the file afterwards
@@ -31,13 +32,14 @@ second translation unit. Each ARG is one of:
   i8:V ... i64:V    a signed integer, in decimal or with 0x
   u8:V ... u64:V    an unsigned integer; u64:0 is also a null pointer
   f32:V, f64:V      a float
-  local:BYTES       OpenCL's __local pointer, with that much LDS behind it
-  hex:BYTES         a struct passed by value, as its bytes in memory
+  local:BYTES       OpenCL's __local pointer, to that much shared memory
+  hex:DIGITS        a struct passed by value, two hex digits for each byte
 
-Files are written only if the kernel succeeds. Its printf goes to standard output.
+Files are written only if the kernel succeeds. The kernel's printf goes to
+standard output.
 
--list shows the kernels and variables in whose names PATTERN occurs, as a
-regular expression or as plain text, or all.`
+-list shows the file's kernels and variables. With a PATTERN, it shows only those
+whose names match it as a regular expression or contain it as plain text.`
 	examples = `  kfdrun -list k.hsaco
   kfdrun -list -json -target gfx1100 libk.so 'blur<(float|double)>'
   kfdrun -grid 4 -block 256 k.hsaco vec_add out:c.bin:4096 in:a.bin in:b.bin i32:1024
@@ -56,12 +58,12 @@ func run(args []string, system ioctl.Driver, stdout, stderr io.Writer) (status i
 	var shown listing
 	c.Func("target", "with -list, show only code that runs on this `TARGET`, such as gfx1100", shown.setTarget)
 	asJSON := c.Bool("json", false, "with -list, print JSON")
-	profile := c.String("sim", "", "run on this simulator `PROFILE`")
+	profile := c.String("sim", "", "run on a simulated GPU of this `PROFILE`, such as gfx1100; kfdinfo -h lists the profiles")
 	sanitize := c.Bool("sanitize", false, "with -sim, also report the kernel's own mistakes: out-of-bounds, lds-race, uninitialized and missing-wait")
-	c.Var((*extent)(&j.groups), "grid", "the number of workgroups, as `X[,Y[,Z]]`")
-	c.Var((*extent)(&j.size), "block", "the work-items of a workgroup, as `X[,Y[,Z]]`")
+	c.Var((*extent)(&j.groups), "grid", "the number of workgroups (thread blocks), as `X[,Y[,Z]]`")
+	c.Var((*extent)(&j.size), "block", "the number of work-items (threads) in a workgroup, as `X[,Y[,Z]]`")
 	c.Var((*offset)(&j.offset), "offset", "OpenCL's global offset in work-items, as `X[,Y[,Z]]`")
-	c.IntVar(&j.lds, "lds", 0, "dynamic shared memory for each workgroup, in `bytes`")
+	c.IntVar(&j.lds, "lds", 0, "dynamic shared memory (LDS, the local data share) for each workgroup, in `bytes`")
 	j.device = deviceflag.Add(c.FlagSet)
 	c.IntVar(&j.stack, "stack", 1024, "`bytes` of stack for each work-item of a kernel that recurses or calls through pointers")
 	c.DurationVar(&j.timeout, "timeout", 0, "give up on the kernel after this `duration` (default: never)")

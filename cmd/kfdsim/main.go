@@ -24,8 +24,9 @@ import (
 const synopsis = `Usage: kfdsim [-gpu PROFILE[,PROFILE...]] [-topology FILE.txtar] [-kfd VERSION] [-null] [-sanitize] -- COMMAND...
 
 Runs an unmodified Linux program with simulated AMD GPUs, and exits with its
-status. What hardware would answer with a hang or a wrong result is reported on
-standard error. It needs no root and no kernel module.`
+status. If the program does something that hardware would answer with a hang or a
+wrong result, kfdsim reports that on standard error as a violation. kfdsim needs
+no root and no kernel module.`
 
 const examples = `  kfdsim -- rocminfo
   kfdsim -gpu gfx942,gfx942 -strict -- ctest
@@ -46,10 +47,10 @@ func run(args []string) (status int) {
 	c := cli.New("kfdsim", synopsis, examples, os.Stdout, os.Stderr)
 	defer c.Finish(&status)
 	var cfg simexec.Config
-	gpus := c.String("gpu", "gfx1100", "a `PROFILE` for each GPU, with commas: "+strings.Join(profiles(), ", "))
-	snapshot := c.String("topology", "", "replay the machine that kfdinfo -save wrote to `FILE.txtar`")
+	gpus := c.String("gpu", "gfx1100", "simulate one GPU for each `PROFILE` in a list with commas; the profiles are "+strings.Join(profiles(), ", "))
+	snapshot := c.String("topology", "", "simulate the GPUs of the snapshot that kfdinfo -save wrote to `FILE.txtar`")
 	strict := c.Bool("strict", false, "exit 1 if the command succeeds but there was a violation")
-	c.Func("kfd", "the driver's `VERSION`: 1.11 is Linux 6.1, 1.17 (the default) is 6.12, and 1.23 is 7.3", func(text string) (err error) {
+	c.Func("kfd", "the `VERSION` of the simulated Kernel Fusion Driver (KFD): 1.11 is Linux 6.1, 1.17 (the default) is 6.12, and 1.23 is 7.3", func(text string) (err error) {
 		cfg.KFDMinor, err = parseVersion(text)
 		return err
 	})

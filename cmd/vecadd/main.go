@@ -36,7 +36,7 @@ func run(args []string, system ioctl.Driver, stdout, stderr io.Writer) (status i
 	c := cli.New("vecadd", synopsis, examples, stdout, stderr)
 	defer c.Finish(&status)
 	j := job{out: c.Stdout}
-	profile := c.String("sim", "", "run on this simulator `PROFILE`, or never simulate (off)")
+	profile := c.String("sim", "", "run on a simulated GPU of this `PROFILE`, such as gfx1100; with off, never simulate")
 	c.IntVar(&j.n, "n", 1024, "the number of elements")
 	j.device = deviceflag.Add(c.FlagSet)
 	c.BoolVar(&j.compile, "compile", false, "compile the kernel with hipRTC instead of using the embedded code")
