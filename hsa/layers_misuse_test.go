@@ -15,6 +15,7 @@ import (
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/hsa/signal"
 	"github.com/gokfd/gokfd/hsa/trap"
+	"github.com/gokfd/gokfd/internal/peek"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/kfd"
 	"github.com/gokfd/gokfd/loader"
@@ -97,7 +98,7 @@ func TestTheLowLayersRefuseNilAndZeroHandles(t *testing.T) {
 	for _, g := range []*kfd.GPU{nil, {}} {
 		refused(g, r.dev.Signals(), "Process.Acquire")
 		r.fails(trap.Install(g), nil, "Process.Acquire")
-		if g.TrapHandler() != nil || trap.PC(g) != 0 {
+		if peek.TrapHandler(g) != nil || trap.PC(g) != 0 {
 			t.Error("a GPU that is none has a trap handler")
 		}
 		r.fails(errorOf(signal.NewPool(g).New(1)), nil, "NewPool")

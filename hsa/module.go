@@ -11,6 +11,7 @@ import (
 	"github.com/gokfd/gokfd/hsa/internal/mem"
 	"github.com/gokfd/gokfd/hsa/internal/work"
 	"github.com/gokfd/gokfd/internal/mapfile"
+	"github.com/gokfd/gokfd/internal/peek"
 	"github.com/gokfd/gokfd/internal/plural"
 	"github.com/gokfd/gokfd/kfd"
 	"github.com/gokfd/gokfd/loader"
@@ -121,7 +122,7 @@ func (m *Module) install(s *work.Stream, file *mapfile.File) error {
 		if err := s.UploadImage(o, image, file.Guard); err != nil {
 			return err
 		}
-		m.dev.rt.notes().Code(m.bases[i], o.DebugFile())
+		m.dev.rt.notes().Code(m.bases[i], peek.DebugFile(o))
 	}
 	if err := s.Sync(work.InPassing, "uploading code"); err != nil {
 		return err

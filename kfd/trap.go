@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/gokfd/gokfd/internal/gfx"
+	"github.com/gokfd/gokfd/internal/peek"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
 )
@@ -111,17 +112,19 @@ func (g *GPU) SetTrapHandler(code []byte) error {
 		delete(g.p.memory, m)
 		s.trapHandler = m
 	}
-	if g.TrapHandler() == nil {
+	if g.trapMemory() == nil {
 		g.trapCode.Store(new(s.trapHandler.Bytes()))
 		s.trapUsers++
 	}
 	return nil
 }
 
-// TrapHandler returns the memory that holds the installed handler, where the handler
-// may also keep records. The result is nil before [GPU.SetTrapHandler], and must not
-// be used once the [Process] has closed.
-func (g *GPU) TrapHandler() []byte {
+func init() {
+	peek.TrapHandler = func(gpu any) []byte { return gpu.(*GPU).trapMemory() }
+}
+
+// trapMemory is [peek.TrapHandler].
+func (g *GPU) trapMemory() []byte {
 	if g.isNil() {
 		return nil
 	}
@@ -133,7 +136,7 @@ func (g *GPU) TrapHandler() []byte {
 
 // releaseTrapHandler hands the handler's memory to its last user, to free.
 func (g *GPU) releaseTrapHandler() error {
-	if g.TrapHandler() == nil {
+	if g.trapMemory() == nil {
 		return nil
 	}
 	s := g.space

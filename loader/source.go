@@ -3,6 +3,8 @@ package loader
 import (
 	"bytes"
 	"fmt"
+
+	"github.com/gokfd/gokfd/internal/peek"
 )
 
 // A function is the code of a kernel or of a device function.
@@ -55,10 +57,12 @@ func (c *CodeObject) Source(offset uint64) (function, source string) {
 	return function, source
 }
 
-// DebugFile returns the bytes that the code object was parsed from, for a debugger,
-// if [CodeObject.Source] knows lines. Otherwise, and after [CodeObject.Release], it
-// returns nil.
-func (c *CodeObject) DebugFile() []byte {
+func init() {
+	peek.DebugFile = func(object any) []byte { return object.(*CodeObject).debugFile() }
+}
+
+// debugFile is [peek.DebugFile].
+func (c *CodeObject) debugFile() []byte {
 	if c.lines.Programs == nil {
 		return nil
 	}

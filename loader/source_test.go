@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gokfd/gokfd/internal/peek"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/internal/vecadd"
 	"github.com/gokfd/gokfd/loader"
@@ -55,7 +56,7 @@ func lineRows(t *testing.T, file []byte) (rows []dwarf.LineEntry) {
 func TestSourceAgreesWithDebugDWARF(t *testing.T) {
 	for bundle, wantFile := range map[string]string{"bugs.bundle": "bugs.hip:", "bugs-dwarf4.bundle": "../testdata/mistakes/bugs.hip:"} {
 		c := withLines(t, bundle)
-		rows := lineRows(t, c.DebugFile())
+		rows := lineRows(t, peek.DebugFile(c))
 		c.Release()
 		compared := 0
 		for i, row := range rows {
@@ -86,8 +87,8 @@ func TestSourceWithoutLines(t *testing.T) {
 	}
 	k := c.Kernels[0]
 	function, source := c.Source(k.DescriptorOffset + uint64(k.Descriptor.EntryOffset))
-	if function != k.Name || source != "" || c.DebugFile() != nil {
-		t.Errorf("the entry of %s is in %q at %q, with a debug file of %d bytes", k.Name, function, source, len(c.DebugFile()))
+	if function != k.Name || source != "" || peek.DebugFile(c) != nil {
+		t.Errorf("the entry of %s is in %q at %q, with a debug file of %d bytes", k.Name, function, source, len(peek.DebugFile(c)))
 	}
 }
 
@@ -95,14 +96,14 @@ func TestDamagedLinesHarmNothingElse(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, bundle := range []string{"bugs.bundle", "bugs-dwarf4.bundle"} {
 		whole := withLines(t, bundle)
-		f, err := elf.NewFile(bytes.NewReader(whole.DebugFile()))
+		f, err := elf.NewFile(bytes.NewReader(peek.DebugFile(whole)))
 		if err != nil {
 			t.Fatal(err)
 		}
 		table := f.Section(".debug_line")
 		k := whole.Kernels[len(whole.Kernels)-1]
 		for range 1000 {
-			file := slices.Clone(whole.DebugFile())
+			file := slices.Clone(peek.DebugFile(whole))
 			for range 3 { // mostly in the header
 				file[table.Offset+random.Uint64N(1+random.Uint64N(table.Size))/2] = byte(random.Uint32() >> (8 * random.IntN(5)))
 			}

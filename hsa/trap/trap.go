@@ -17,6 +17,7 @@ import (
 	"unsafe"
 
 	"github.com/gokfd/gokfd/internal/gfx"
+	"github.com/gokfd/gokfd/internal/peek"
 	"github.com/gokfd/gokfd/kfd"
 )
 
@@ -82,7 +83,7 @@ func Install(g *kfd.GPU) error {
 // access to memory, since the wave has run past that instruction by then. The GPU's
 // process must not be closed during the call.
 func PC(g *kfd.GPU) uint64 {
-	memory := g.TrapHandler()
+	memory := peek.TrapHandler(g)
 	if len(memory) < recordOffset+recordSize {
 		return 0
 	}

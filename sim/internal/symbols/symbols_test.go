@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gokfd/gokfd/internal/peek"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/loader"
@@ -66,7 +67,7 @@ func TestEndlessNameIsCutShort(t *testing.T) {
 
 func TestDamageIsNoPanic(t *testing.T) {
 	code, image := bugs(t)
-	f, err := elf.NewFile(bytes.NewReader(code.DebugFile()))
+	f, err := elf.NewFile(bytes.NewReader(peek.DebugFile(code)))
 	simtest.Must(t, err)
 	debugStart := int(f.Section(".debug_abbrev").Offset)
 	random := rand.New(rand.NewPCG(1, 2))
@@ -80,7 +81,7 @@ func TestDamageIsNoPanic(t *testing.T) {
 	withLines := 0
 	for i := range 200 {
 		pc := entry(code.Kernels[i%len(code.Kernels)])
-		if o := symbols.FromFile(damaged(code.DebugFile(), debugStart, len(code.DebugFile()))); o != nil && o.Frames(pc)[0].Line > 0 {
+		if o := symbols.FromFile(damaged(peek.DebugFile(code), debugStart, len(peek.DebugFile(code)))); o != nil && o.Frames(pc)[0].Line > 0 {
 			withLines++
 		}
 		if frames := symbols.FromImage(bytes.NewReader(damaged(image, 0, 512))).Frames(pc); len(frames) != 1 {
@@ -95,13 +96,13 @@ func TestDamageIsNoPanic(t *testing.T) {
 // debug/dwarf does not move past such a number, and reports no error.
 func TestAUnitThatEndsWithinANumberIsNoHang(t *testing.T) {
 	code, _ := bugs(t)
-	f, err := elf.NewFile(bytes.NewReader(code.DebugFile()))
+	f, err := elf.NewFile(bytes.NewReader(peek.DebugFile(code)))
 	simtest.Must(t, err)
 	info := f.Section(".debug_info")
-	file := slices.Clone(code.DebugFile())
+	file := slices.Clone(peek.DebugFile(code))
 	file[info.Offset+info.Size-1] = 0x80
 	pc := entry(code.Kernels[0])
-	got, want := symbols.FromFile(file).Frames(pc), symbols.FromFile(code.DebugFile()).Frames(pc)
+	got, want := symbols.FromFile(file).Frames(pc), symbols.FromFile(peek.DebugFile(code)).Frames(pc)
 	if !slices.Equal(got, want) || got[0].Line == 0 {
 		t.Errorf("got %v, want %v", got, want)
 	}
