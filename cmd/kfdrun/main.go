@@ -33,7 +33,7 @@ one of:
   u8:V ... u64:V    an unsigned integer; u64:0 is also a null pointer
   f32:V, f64:V      a float
   local:BYTES       OpenCL's __local pointer, to that much shared memory
-  hex:DIGITS        a struct passed by value, two hex digits for each byte
+  hex:BYTES         a struct passed by value, as two hex digits for each byte
 
 Files are written only if the kernel succeeds. The kernel's printf goes to
 standard output.
