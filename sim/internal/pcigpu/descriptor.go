@@ -13,6 +13,7 @@ const (
 	mqdActive       = 130
 	mqdVMID         = 131
 	mqdRing         = 136
+	mqdSavedRead    = 138 // the read pointer, while the queue is off the hardware
 	mqdReadPointer  = 139
 	mqdWritePointer = 141
 	mqdDoorbell     = 143

@@ -125,7 +125,10 @@ func (s *stream) mesAddRing(p dwords) error {
 	if !p.bit(addFlags, addForKernel) {
 		r.view.root = p.qword(addRoot)
 	}
-	return s.addRing(4*p[addDoorbell], r)
+	if isSDMA {
+		return s.addRing(4*p[addDoorbell], r)
+	}
+	return s.resumeRing(4*p[addDoorbell], r, p.qword(addMQD))
 }
 
 func (s *stream) mesRemoveQueue(p dwords) error {

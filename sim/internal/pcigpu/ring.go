@@ -24,6 +24,7 @@ type ring struct {
 	fence    chip.Source // of its interrupts
 
 	sdmaEngine uint32 // the first register of the engine that has it, or 0
+	mqd        uint64 // the descriptor that keeps its place, or 0
 	halted     bool
 }
 
@@ -53,6 +54,25 @@ func (d *Device) addRing(doorbell uint32, r *ring) error {
 	d.log.trace(traceQueues, "a kernel's %s ring of %d dwords at %#x has the doorbell %#x", r.language.name, r.size, r.base, doorbell)
 	d.rings[doorbell] = r
 	return nil
+}
+
+// resumeRing adds a ring of the command processor, which goes on from where its
+// descriptor says. Linux 6.1 relies on that after a suspend.
+func (d *Device) resumeRing(doorbell uint32, r *ring, mqd uint64) error {
+	read, err := d.memory.kernel().load32(mqd + 4*mqdSavedRead)
+	if err != nil {
+		return err
+	}
+	r.read, r.mqd = uint64(read), mqd
+	return d.addRing(doorbell, r)
+}
+
+// removeRing takes a ring off the hardware, and saves its place.
+func (d *Device) removeRing(doorbell uint32) {
+	if r := d.rings[doorbell]; r != nil && r.mqd != 0 {
+		d.log.failed("a ring's descriptor", d.memory.kernel().store32(r.mqd+4*mqdSavedRead, uint32(r.read%r.size)))
+	}
+	delete(d.rings, doorbell)
 }
 
 // pipeFence returns the source of the fences of a queue of the command processor.

@@ -35,6 +35,20 @@ func TestComputeRing(t *testing.T) {
 	})
 }
 
+func TestRingKeepsItsPlaceOffTheHardware(t *testing.T) {
+	onEachChip(t, func(t *testing.T, k *kernel) {
+		r := k.newRing(0x40)
+		mqd := r.descriptor()
+		for range 3 * ringDwords / 8 {
+			k.kiq.submit(pm4(0xa2, 0, r.doorbell, mqd.gart(), uint64(0)))
+			r.submit(pm4(0x49, 0, 2<<24, uint64(0), uint64(0), 0))
+			k.nextInterrupt()
+			k.kiq.submit(pm4(0xa3, 1<<29, r.doorbell, 0, 0, 0))
+		}
+		equal(t, "the number of fences", k.signals.Load(), 3*ringDwords/8)
+	})
+}
+
 func TestCopyRing(t *testing.T) {
 	onEachChip(t, func(t *testing.T, k *kernel) {
 		host, device := k.ram.alloc(3), k.vram.alloc(3)

@@ -53,7 +53,8 @@ func (s *stream) mapQueues(p dwords) error {
 	case engine == mesEngine:
 		l = mes
 	}
-	return s.addRing(doorbell, s.newRing(l, a, s.pipeFence(microEngine, p.bits(1, 16, 2), p.bits(1, 13, 3))))
+	fence := s.pipeFence(microEngine, p.bits(1, 16, 2), p.bits(1, 13, 3))
+	return s.resumeRing(doorbell, s.newRing(l, a, fence), mqd)
 }
 
 func (s *stream) unmapQueues(p dwords) error {

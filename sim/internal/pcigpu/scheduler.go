@@ -146,7 +146,7 @@ func (d *Device) enter(q *userQueue) {
 
 // unmapDoorbell takes whatever has a doorbell off the hardware.
 func (d *Device) unmapDoorbell(doorbell uint32) {
-	delete(d.rings, doorbell)
+	d.removeRing(doorbell)
 	if q := d.queues[doorbell]; q != nil {
 		d.unmapQueue(q)
 	}
