@@ -83,8 +83,22 @@ func (r *moduleRig) load(file string) *moduleRig {
 	if errors.Is(err, loader.ErrWrongTarget) && os.Getenv("GOKFD_TEST_DEVICE") != "" {
 		r.Skip(err)
 	}
+	r.skipIfItLacksAtomics(err)
 	r.ok(err)
 	return r
+}
+
+// skipIfItLacksAtomics excuses a chosen GPU that rightly refuses a kernel which calls the host.
+func (r *moduleRig) skipIfItLacksAtomics(err error) {
+	r.Helper()
+	if !errors.Is(err, errors.ErrUnsupported) || os.Getenv("GOKFD_TEST_DEVICE") == "" {
+		return
+	}
+	link, linkErr := r.dev.KFD().HostLink()
+	r.ok(linkErr)
+	if !link.Atomics() {
+		r.Skip(err)
+	}
 }
 
 func (r *moduleRig) kernel(name string) *hsa.Kernel {
@@ -96,7 +110,9 @@ func (r *moduleRig) kernel(name string) *hsa.Kernel {
 
 func (r *moduleRig) launch(name string, g hsa.Grid, args ...any) {
 	r.Helper()
-	r.ok(r.stream.Launch(r.kernel(name), g, args...))
+	err := r.stream.Launch(r.kernel(name), g, args...)
+	r.skipIfItLacksAtomics(err)
+	r.ok(err)
 }
 
 func rigBuffer[T any](r *moduleRig, data ...T) *hsa.Buffer[T] {

@@ -59,13 +59,20 @@ func TestModulePrintfAndAssert(t *testing.T) {
 		r.equal(slices.Sorted(slices.Values(want)), slices.Sorted(strings.Lines(stdout.take())))
 		r.equal("", stderr.take())
 
-		simtest.NeedsKFD(r, 13, "trap reports")
+		r.needsTrapReports()
 		r.launch("check", oneItem, int32(2))
 		r.trapped("check", ioctl.EC_QUEUE_WAVE_ABORT)
 		if text := stderr.take(); !strings.HasPrefix(text, "print.hip:") || !strings.Contains(text, "`value == 1' failed") {
 			r.Errorf("standard error has %q", text)
 		}
 	})
+}
+
+func (r *moduleRig) needsTrapReports() {
+	r.Helper()
+	if !r.dev.KFD().Process().ReportsTraps() {
+		r.Skip("this kernel reports no traps")
+	}
 }
 
 func (r *moduleRig) trapped(kernel string, code int) {
@@ -109,6 +116,7 @@ func TestModuleTraps(t *testing.T) {
 					t.Skip("a memory fault would cost this process its GPU")
 				}
 				r := open().load("traps.bundle")
+				r.needsTrapReports()
 				r.equal([]int32{10, 11}, rigRun[int32](r, "debug_trap", hsa.Cover(2, 2), 2, int32(5)))
 				r.equal([]int32{20, 21}, rigRun[int32](r, "debug_trap", hsa.Cover(2, 2), 2, int32(6)))
 

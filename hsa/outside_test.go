@@ -26,7 +26,15 @@ func (r *rig) mmap(size int) []byte {
 
 func TestPin(t *testing.T) {
 	r := simRig(t, "gfx1100-smallbar,gfx1201")
-	other := rigOn(t, r.rt, 1)
+	r.checkPin(rigOn(t, r.rt, 1))
+}
+
+func TestPinOnAnyGPU(t *testing.T) {
+	r := anyRig(t)
+	r.checkPin(rigOn(t, r.rt, len(r.rt.GPUs())-1))
+}
+
+func (r *rig) checkPin(other *rig) {
 	const start, n = 4100, 3000
 	pages := r.mmap(start + 4*n + 4)
 	b, err := hsa.Pin[uint32](r.dev, pages[start:][:4*n])
@@ -42,7 +50,7 @@ func TestPin(t *testing.T) {
 	other.holds(other.s, b, want)
 	r.holds(r.s, overlapping, want[1:2])
 	if !slices.Equal(b.Data(), want) || &rawmem.Bytes(b.Data())[0] != &pages[start] || pages[start-1]|pages[start+4*n] != 0 {
-		t.Error("the pages do not hold just the result")
+		r.Error("the pages do not hold just the result")
 	}
 	r.ok(errors.Join(b.Free(), overlapping.Free()))
 	r.fails(b.Free(), hsa.ErrClosed)
@@ -74,7 +82,18 @@ func TestUnmappingPinnedPagesIsOnlyAFault(t *testing.T) {
 func TestExportAndImport(t *testing.T) {
 	simtest.NeedsKFD(t, 12, "EXPORT_DMABUF")
 	r := simRig(t, "gfx942,gfx942")
-	other := rigOn(t, r.rt, 1)
+	r.checkExportAndImport(rigOn(t, r.rt, 1))
+}
+
+func TestExportAndImportOnAnyGPU(t *testing.T) {
+	r := anyRig(t)
+	if err := r.dev.KFD().Process().CheckExport(); err != nil {
+		t.Skip(err)
+	}
+	r.checkExportAndImport(rigOn(t, r.rt, 0))
+}
+
+func (r *rig) checkExportAndImport(other *rig) {
 	const n = 1000
 	x, err := hsa.AllocExportable[uint32](r.dev, n)
 	r.ok(err)
