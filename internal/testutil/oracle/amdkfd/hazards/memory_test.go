@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -25,29 +26,32 @@ func (r *rig) pinned(words int) (*hsa.Buffer[uint32], []byte) {
 	return b, pages
 }
 
-// evict empties VRAM or GTT. The kernel goes on until nothing is left, while KFD
-// brings a process back 100 ms after each eviction. An emulated processor wins
-// that race only if it is not shared with KFD's worker.
-func (r *rig) evict(control string) {
+// outrunRestores runs a call that empties VRAM or GTT. The kernel goes on until
+// nothing is left, while KFD brings a process back 100 ms after each eviction. An
+// emulated processor wins that race only if it is not shared with KFD's worker.
+func (r *rig) outrunRestores(evict func()) {
 	r.Helper()
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	path := r.debugFile(0, control)
 	r.ok(unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_FIFO, Priority: 60}, 0))
-	r.read(path)
+	evict()
 	r.ok(unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_NORMAL}, 0))
 }
 
 func TestEviction(t *testing.T) {
 	r := newRig(t)
+	evictions := r.watchEvictions()
 	for _, control := range []string{"amdgpu_evict_vram", "amdgpu_evict_gtt"} {
 		data := r.holding(1 << 18)
 		own, _ := r.pinned(4096)
 		open := r.block()
-		r.evict(control)
+		r.outrunRestores(func() { r.read(r.debugFile(0, control)) })
 		open()
 		r.ok(r.use(data))
 		r.ok(r.use(own))
+	}
+	if events := evictions(); !slices.Contains(events, forMemory) {
+		t.Errorf("the kernel did not evict this process; it reports %q", events)
 	}
 }
 

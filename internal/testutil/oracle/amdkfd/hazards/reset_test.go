@@ -4,6 +4,7 @@ package hazards
 
 import (
 	"errors"
+	"os"
 	"testing"
 
 	"github.com/gokfd/gokfd/hsa"
@@ -15,8 +16,24 @@ func (r *rig) reset(device int) {
 	r.read(r.debugFile(device, "amdgpu_gpu_recover"))
 }
 
-func TestResetWhileIdle(t *testing.T) {
+// newRigForResets chooses a method that works. Linux 6.1 and 6.12 would reset a
+// gfx90a through its SMU, which the virtual one lacks. They refuse the PCI method
+// when the module loads, but 6.12 takes it afterwards.
+func newRigForResets(t *testing.T) *rig {
+	const pciReset = "5"
 	r := newRig(t)
+	switch {
+	case r.isGFX11():
+	case r.minor() == linux61:
+		t.Skip("this kernel cannot reset the virtual gfx90a")
+	case r.minor() == linux612:
+		r.ok(os.WriteFile("/sys/module/amdgpu/parameters/reset_method", []byte(pciReset), 0))
+	}
+	return r
+}
+
+func TestResetWhileIdle(t *testing.T) {
+	r := newRigForResets(t)
 	data := r.holding(4096)
 	r.reset(0)
 	r.wantFault(r.use(data), hsa.Reset)
@@ -25,7 +42,7 @@ func TestResetWhileIdle(t *testing.T) {
 }
 
 func TestResetDuringAKernel(t *testing.T) {
-	r := newRig(t)
+	r := newRigForResets(t)
 	r.block()
 	r.reset(0)
 	r.wantFault(r.stream.Sync(r.ctx), hsa.Reset)
@@ -34,7 +51,7 @@ func TestResetDuringAKernel(t *testing.T) {
 }
 
 func TestResetOfAnotherGPU(t *testing.T) {
-	r := newRig(t)
+	r := newRigForResets(t)
 	data := r.holding(4096)
 	r.reset(1)
 	err := r.use(data)

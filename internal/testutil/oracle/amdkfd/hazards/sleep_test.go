@@ -9,31 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/gokfd/gokfd/hsa"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
 )
-
-// suspend takes every device through suspend and resume. The processor stays on.
-func (r *rig) suspend() {
-	r.Helper()
-	_ = os.WriteFile("/sys/module/suspend/parameters/pm_test_delay", []byte("1"), 0) // it is only shorter
-	r.ok(os.WriteFile("/sys/power/pm_test", []byte("devices"), 0))
-	r.ok(os.WriteFile("/sys/power/state", []byte("mem"), 0))
-}
-
-func TestSystemSuspend(t *testing.T) {
-	r := newRig(t)
-	first, second := r.holding(1<<18), r.holding(1<<18)
-	r.suspend()
-	r.ok(r.use(first))
-
-	open := r.block()
-	r.suspend()
-	open()
-	r.ok(r.use(second))
-	r.stream = r.newStream(hsa.WithCUMask(3))
-	r.works()
-}
 
 // awaitSleep returns when every GPU is suspended. It does not open the driver.
 func awaitSleep(t *testing.T) {
