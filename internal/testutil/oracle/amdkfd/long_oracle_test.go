@@ -44,31 +44,42 @@ func TestOracleProgramsOnVirtualGPU(t *testing.T) {
 	hip := rocmtest.Build(t, "testdata/rocm/vecadd_hip.c")
 
 	onEachMachine(t, func(t *testing.T, series string, gpus []string) {
+		canExport := series != "6.1" // a dma-buf
 		checks := []check{
 			{name: "kfdinfo", command: "kfdinfo", want: gpus[0]},
 			{name: "vecadd", command: "vecadd -sim off", want: `ok \(\d+ elements\)`},
 			{name: "example raw -pm4", command: "raw -pm4", want: `(?m)^ok`},
 		}
 		for _, name := range examples {
-			if name == "share" && series == "6.1" { // it cannot export a dma-buf
+			if name == "share" && !canExport || name == "allreduce" && len(gpus) == 1 {
 				continue
 			}
 			checks = append(checks, check{name: "example " + name, command: name, want: `(?m)^ok`})
 		}
 		checks = append(checks, rocmChecks(t, hip, gpus[0])...)
-		checks = append(checks,
-			goTests(t, "hsa", "./hsa", deviceTests(t, "hsa")),
-			goTests(t, "model", "./hsa/internal/modeltest", []string{"TestRandomPrograms"}, "-programs=12", "-steps=150"),
-		)
+		checks = append(checks, goTests(t, "hsa", "./hsa", deviceTests(t, "hsa")), modelCheck(t, canExport))
 		runChecks(t, programs, series, append(gpuFlag(gpus), "-memory", "4096", "-vram", "8192"), checks...)
 	})
 }
 
+// modelCheck demands that the random programs came to the calls that need most of the driver.
+func modelCheck(t *testing.T, canExport bool) check {
+	c := goTests(t, "model", "./hsa/internal/modeltest", []string{"TestRandomPrograms"}, "-programs=12", "-steps=150")
+	c.want = `(?s) [1-9]\d* pin pages\n.*`
+	if canExport {
+		c.want += ` [1-9]\d* export and import\n.*`
+	}
+	c.want += `\nPASS\n`
+	return c
+}
+
 func rocmChecks(t *testing.T, hip, gpu string) []check {
 	code := rocmtest.Compile(t, gpu, "testdata/rocm/kernels.hip")
+	// The system's own ROCr may be too old for gfx11.
+	env := fmt.Sprintf("ROCM_PATH=%q LD_LIBRARY_PATH=%[1]q/lib", testenv.Tool(t, "rocm"))
 	return []check{
-		{name: "rocminfo", command: testenv.Program(t, "rocminfo"), want: `(?m)^  Name: +` + gpu},
-		{name: "HIP", command: fmt.Sprintf("ROCM_PATH=%q %q %q", testenv.Tool(t, "rocm"), hip, code), want: `ok \(10007 elements\)`},
+		{name: "rocminfo", command: fmt.Sprintf("%s %q", env, testenv.Program(t, "rocminfo")), want: `(?m)^  Name: +` + gpu},
+		{name: "HIP", command: fmt.Sprintf("%s %q %q", env, hip, code), want: `ok \(10007 elements\)`},
 	}
 }
 
@@ -84,18 +95,14 @@ func TestOracleHazardsOnVirtualGPU(t *testing.T) {
 		case strings.Contains(name, "Sleeping"):
 			asleep = append(asleep, c)
 		case strings.Contains(name, "Suspend"): // after which Linux 6.1 has lost the host's files
-			c.command = fmt.Sprintf("cp %q /dev/shm && PATH=/dev/shm && %s", programs.Path("hazards.test"), c.command)
+			c.command = withoutHostFiles(t, programs, name)
 			last = append(last, c)
 		default:
 			awake = append(awake, c)
 		}
 	}
 	onEachMachine(t, func(t *testing.T, series string, gpus []string) {
-		flags := append(gpuFlag(gpus), "-vram", "1024")
-		if gpus[0] == "gfx90a" && series != "7.3" { // whose usual reset needs a block that the device lacks
-			flags = append(flags, "-append", "amdgpu.reset_method=5")
-		}
-		runChecks(t, programs, series, flags, slices.Concat(awake, last)...)
+		runChecks(t, programs, series, append(gpuFlag(gpus), "-vram", "1024"), slices.Concat(awake, last)...)
 	})
 	for _, series := range qemu.Series {
 		t.Run(series+"/sleeping", func(t *testing.T) {
@@ -103,6 +110,12 @@ func TestOracleHazardsOnVirtualGPU(t *testing.T) {
 			runChecks(t, programs, series, []string{"-gpu", "gfx1100,gfx1100", "-sleep"}, slices.Clone(asleep)...)
 		})
 	}
+}
+
+// withoutHostFiles returns a command that runs a hazard from copies in the guest's memory.
+func withoutHostFiles(t *testing.T, programs qemu.Programs, test string) string {
+	return fmt.Sprintf("cd %q && cp --parents go.mod testdata/runtime/kernels.bundle /dev/shm && cd /dev/shm && cp %q . && "+
+		"GOKFD_TEST_DEVICE=real ./hazards.test -test.v -test.run '^%s$'", testenv.Root(t), programs.Path("hazards.test"), test)
 }
 
 // goTests runs tests of a package that [qemu.Programs.AddTests] has built.
