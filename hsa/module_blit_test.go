@@ -12,7 +12,7 @@ import (
 // TestModuleBlitKernels launches the runtime's own kernels at every alignment,
 // with lengths on each side of their loops' bounds.
 func TestModuleBlitKernels(t *testing.T) {
-	onEachFamily(t, moduleFamilies, func(t *testing.T, open func(...hsa.Option) *moduleRig) {
+	onEachFamily(t, allFamilies, func(t *testing.T, open func(...hsa.Option) *moduleRig) {
 		r := open()
 		var err error
 		r.module, err = r.dev.Load(devicecode.Blit(r.dev.Target().Processor))

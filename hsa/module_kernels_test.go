@@ -22,7 +22,7 @@ func TestModuleKernels(t *testing.T) {
 		{"basics", moduleFamilies},
 		{"basics-v4", moduleFamilies},
 		{"basics-O0", moduleFamilies},
-		{"basics-generic", []string{"gfx90a", "gfx942", "gfx950", "gfx1034", "gfx1103", "gfx1151", "gfx1200"}},
+		{"basics-generic", []string{"gfx908", "gfx90a", "gfx90c", "gfx942", "gfx950", "gfx1010", "gfx1034", "gfx1103", "gfx1151", "gfx1200"}},
 		{"basics-wave64", moduleFamilies[3:]},
 		{"basics-preload", moduleFamilies[:3]},
 	} {
@@ -188,7 +188,7 @@ func TestModuleDeepRecursion(t *testing.T) {
 
 // The largest stack gives a wave 8387584 bytes, which is what ROCr allows.
 func TestModuleLargestStack(t *testing.T) {
-	for profile, largest := range map[string]int{"gfx90a": 131056, "gfx942": 131056, "gfx1034": 262112, "gfx1103": 262112} {
+	for profile, largest := range map[string]int{"gfx906": 131056, "gfx90a": 131056, "gfx942": 131056, "gfx1010": 262112, "gfx1034": 262112, "gfx1103": 262112} {
 		t.Run(profile, func(t *testing.T) {
 			r := newModuleRig(t, gputest.Simulate(t, profile, hsa.WithStackSize(largest))).load("basics-generic.bundle")
 			r.equal([]uint32{6}, rigRun[uint32](r, "recurse", oneItem, 1, uint32(3)))

@@ -17,8 +17,12 @@ import (
 
 // The module tests run the kernels of testdata/module.
 
-// moduleFamilies has one GPU of each family.
-var moduleFamilies = []string{"gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"}
+var (
+	// moduleFamilies has one GPU of each family for which every bundle has code.
+	moduleFamilies = []string{"gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"}
+	// allFamilies adds the older ones, which the bundles with generic code serve.
+	allFamilies = append([]string{"gfx900", "gfx908", "gfx1010"}, moduleFamilies...)
+)
 
 // A moduleRig is a stream and a loaded module. Its methods end the test on an
 // error.

@@ -29,9 +29,9 @@ func (m *moduleText) take() string {
 
 // onEachPrintf runs f with both kinds of printf.
 func onEachPrintf(t *testing.T, f func(r *moduleRig, stdout, stderr *moduleText)) {
-	for _, file := range []string{"print", "print-buffered"} {
+	for file, profiles := range map[string][]string{"print": allFamilies, "print-buffered": moduleFamilies} {
 		t.Run(file, func(t *testing.T) {
-			onEachFamily(t, moduleFamilies, func(_ *testing.T, open func(...hsa.Option) *moduleRig) {
+			onEachFamily(t, profiles, func(_ *testing.T, open func(...hsa.Option) *moduleRig) {
 				var stdout, stderr moduleText
 				f(open(hsa.WithOutput(&stdout, &stderr)).load(file+".bundle"), &stdout, &stderr)
 			})
@@ -111,7 +111,7 @@ func TestModuleTraps(t *testing.T) {
 		"wild_store":   ioctl.EC_QUEUE_WAVE_APERTURE_VIOLATION,
 	} {
 		t.Run(kernel, func(t *testing.T) {
-			onEachFamily(t, moduleFamilies, func(t *testing.T, open func(...hsa.Option) *moduleRig) {
+			onEachFamily(t, allFamilies, func(t *testing.T, open func(...hsa.Option) *moduleRig) {
 				if kernel == "wild_store" && os.Getenv("GOKFD_TEST_DEVICE") == "real" {
 					t.Skip("a memory fault would cost this process its GPU")
 				}

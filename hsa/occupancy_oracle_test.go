@@ -19,7 +19,7 @@ import (
 
 func TestOracleOccupancyAgreesWithHIP(t *testing.T) {
 	kfdsim, program := rocmtest.New(t), rocmtest.Build(t, "testdata/module/occupancy.c")
-	for _, profile := range []string{"gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1102", "gfx1201"} {
+	for _, profile := range []string{"gfx906", "gfx908", "gfx90a", "gfx942", "gfx1010", "gfx1030", "gfx1100", "gfx1102", "gfx1201"} {
 		t.Run(profile, func(t *testing.T) {
 			r := newModuleRig(t, gputest.Simulate(t, profile)).load("occupancy.bundle")
 			args := []string{program, unbundle(r, "occupancy", profile)}

@@ -42,7 +42,7 @@ func bugAt(t testing.TB, text string) string {
 func TestATrapNamesItsFunctionAndLine(t *testing.T) {
 	simtest.NeedsKFD(t, 13, "reports of traps")
 	places := []struct{ function, text string }{{"stops(int)", "__builtin_trap"}, {"stops(int)", ".long"}, {"helper()", "s_trap 7"}}
-	for _, profile := range []string{"gfx90a", "gfx942", "gfx1030", "gfx1151", "gfx1201"} {
+	for _, profile := range []string{"gfx906", "gfx90a", "gfx942", "gfx1010", "gfx1030", "gfx1151", "gfx1201"} {
 		m := simRig(t, profile).sim
 		for how, want := range places {
 			t.Run(profile+"/"+want.text, func(t *testing.T) {

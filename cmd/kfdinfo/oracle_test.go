@@ -55,7 +55,7 @@ func (b bench) agree(t *testing.T, flags, env []string) {
 	if n := strings.Count(theirs, agent); n == 0 || n != strings.Count(ours, agent) {
 		t.Fatalf("rocminfo lists %d agents, and kfdinfo %d", n, strings.Count(ours, agent))
 	}
-	rest := rocminfoFields(ours)
+	rest, cpuName := rocminfoFields(ours), ""
 	for _, want := range rocminfoFields(theirs)[1:] { // the first line is coloured
 		i := slices.IndexFunc(rest, func(f rocminfoField) bool { return f.path == want.path })
 		if i < 0 {
@@ -63,7 +63,12 @@ func (b bench) agree(t *testing.T, flags, env []string) {
 		}
 		// rocminfo 5 has no name for this kind of pool, and prints none.
 		unnamed := want.value == "GLOBAL; FLAGS:" && rest[i].value == "GLOBAL; FLAGS: EXTENDED FINE GRAINED"
-		if rest[i].line != want.line && !unnamed {
+		// libdrm gives the CPU's name to an APU that its list lacks.
+		borrowed := strings.HasSuffix(want.path, "/Marketing Name:") && !strings.HasPrefix(want.path, "Agent 1/") && want.value == cpuName
+		if want.path == "Agent 1/Marketing Name:" {
+			cpuName = want.value
+		}
+		if rest[i].line != want.line && !unnamed && !borrowed {
 			t.Errorf("%s\nrocminfo: %q\n kfdinfo: %q", want.path, want.line, rest[i].line)
 		}
 		rest = rest[i+1:]

@@ -65,7 +65,7 @@ func words(m *kfd.Memory, n int) []uint32 { return rawmem.Slice[uint32](uintptr(
 
 // The steps do not commute, and their commands go round the ring several times.
 func TestPM4DispatchesOverManyLaps(t *testing.T) {
-	for seed, profile := range []string{"gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"} {
+	for seed, profile := range []string{"gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201", "gfx906", "gfx1010"} {
 		t.Run(profile, func(t *testing.T) {
 			const n, rounds = 130, 50
 			b := newBench(t, sim.Config{Seed: uint64(seed)}, profile)

@@ -19,7 +19,7 @@ const kernels = "module/traps.bundle"
 
 func TestTrapsBecomeErrors(t *testing.T) {
 	queues := map[string]func(*lowtest.Rig, context.Context, pm4.Dispatch) error{"AQL": (*lowtest.Rig).RunAQL, "PM4": (*lowtest.Rig).RunPM4}
-	for _, profile := range []string{"gfx90a", "gfx942", "gfx1030", "gfx1151", "gfx1201"} {
+	for _, profile := range []string{"gfx900", "gfx90a", "gfx942", "gfx1010", "gfx1030", "gfx1151", "gfx1201"} {
 		for kind, run := range queues {
 			t.Run(profile+"/"+kind, func(t *testing.T) {
 				r := lowtest.New(t, sim.Config{}, profile)

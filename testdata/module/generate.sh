@@ -15,7 +15,7 @@ gen -o basics-generic.bundle -compiler clang -targets generic basics.hip $init
 gen -o basics-wave64.bundle -compiler clang -targets gfx1030,gfx1100,gfx1151,gfx1201 basics.hip $init -mwavefrontsize64
 gen -o basics-preload.bundle -targets gfx90a,gfx942,gfx950 basics.hip $init -mllvm -amdgpu-kernarg-preload-count=16
 # One GPU of each family, and generic code for the others.
-every=gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1151,gfx1201,gfx10-3-generic,gfx11-generic,gfx12-generic
+every=families,generic
 gen -o traps.bundle -targets $every traps.hip
 gen -o print.bundle -targets $every -devicelibs print.hip -DPRINT
 gen -o print-buffered.bundle -devicelibs print.hip -DPRINT -mprintf-kind=buffered
@@ -23,7 +23,7 @@ gen -o malloc.bundle -devicelibs print.hip
 gen -o opencl.bundle -targets gfx1100 opencl.cl -cl-kernel-arg-info
 gen -o ndrange.bundle -devicelibs ndrange.cl -w
 gen -o print-opencl.bundle -devicelibs print.cl -Xclang -mlink-builtin-bitcode-postopt
-gen -o occupancy.bundle -compiler clang -targets gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1102,gfx1201 occupancy.hip -mcode-object-version=5
+gen -o occupancy.bundle -compiler clang -targets gfx906,gfx908,gfx90a,gfx942,gfx950,gfx1010,gfx1030,gfx1100,gfx1102,gfx1201 occupancy.hip -mcode-object-version=5
 gen -o occupancy-cu64.bundle -compiler clang -targets gfx1030,gfx1100,gfx1201 occupancy.hip -mcode-object-version=5 -mcumode -mwavefrontsize64
 gen -o features.bundle -compiler clang \
 	-targets gfx90a:sramecc+:xnack+,gfx90a:sramecc+:xnack-,gfx90a:sramecc-:xnack- ../../internal/vecadd/vecadd.hip

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/kfd/topology"
 	"github.com/gokfd/gokfd/loader"
 )
@@ -149,7 +150,7 @@ func TestNoProbeRunsWithoutItsLog(t *testing.T) {
 
 // A compiler that optimised the LDS or the scratch away would leave probes that test nothing.
 func TestKernelsUseWhatTheyProbe(t *testing.T) {
-	for _, processor := range []string{"gfx90a", "gfx942", "gfx950", "gfx1036", "gfx1103", "gfx1153", "gfx1201"} {
+	for _, processor := range gfx.CodeTargets() {
 		objects, err := loader.Select(probeKernels, loader.Target{Processor: processor})
 		if err != nil {
 			t.Fatal(err)
