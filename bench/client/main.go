@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/gokfd/gokfd/bench/internal/kernels"
+	"github.com/gokfd/gokfd/bench/internal/must"
 	"github.com/gokfd/gokfd/hsa"
 )
 
@@ -34,36 +35,25 @@ func init() {
 	}
 }
 
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
-}
-
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
 func main() {
 	if len(os.Args) != 5 {
 		log.Fatal("usage: client MEASURE CODE-OBJECT BATCHES LARGE-CODE-OBJECT")
 	}
-	ctx, batches := context.Background(), must(strconv.Atoi(os.Args[3]))
-	rt := must(hsa.Open())
-	defer func() { check(rt.Close()) }()
-	dev := must(rt.DefaultDevice())
-	s, x := must(dev.NewStream()), must(hsa.Alloc[float32](dev, items))
+	ctx, batches := context.Background(), must.Get(strconv.Atoi(os.Args[3]))
+	rt := must.Get(hsa.Open())
+	defer func() { must.Do(rt.Close()) }()
+	dev := must.Get(rt.DefaultDevice())
+	s, x := must.Get(dev.NewStream()), must.Get(hsa.Alloc[float32](dev, items))
 
 	var kernel *hsa.Kernel
-	launch := func() { check(s.Launch(kernel, hsa.Cover(items, 256), x, x, x, int32(items))) }
-	drain := func() { check(s.Sync(ctx)) }
+	launch := func() { must.Do(s.Launch(kernel, hsa.Cover(items, 256), x, x, x, int32(items))) }
+	drain := func() { must.Do(s.Sync(ctx)) }
 	load := func(code []byte) {
-		kernel = must(must(dev.Load(code)).Kernel("vec_add"))
+		kernel = must.Get(must.Get(dev.Load(code)).Kernel("vec_add"))
 		launch()
 		drain()
 	}
-	load(must(os.ReadFile(os.Args[2])))
+	load(must.Get(os.ReadFile(os.Args[2])))
 
 	switch name := os.Args[1]; name {
 	case "launch":
@@ -73,30 +63,30 @@ func main() {
 			}
 		}, drain)
 	case "bindings":
-		ks := must(kernels.LoadKernels(dev))
+		ks := must.Get(kernels.LoadKernels(dev))
 		measure(batches, warmUp, batch, func() {
 			for range batch {
-				check(ks.VecAdd(s, hsa.Cover(items, 256), x, x, x, int32(items)))
+				must.Do(ks.VecAdd(s, hsa.Cover(items, 256), x, x, x, int32(items)))
 			}
 		}, drain)
 	case "stream", "streams":
 		streams := []*hsa.Stream{s}
 		if name == "streams" {
-			streams = append(streams, must(dev.NewStream()))
+			streams = append(streams, must.Get(dev.NewStream()))
 		}
 		measureTogether(batches, len(streams), func(i int) {
 			for range batch {
-				check(streams[i].Launch(kernel, hsa.Cover(items, 256), x, x, x, int32(items)))
+				must.Do(streams[i].Launch(kernel, hsa.Cover(items, 256), x, x, x, int32(items)))
 			}
-		}, func() { check(dev.Sync(ctx)) })
+		}, func() { must.Do(dev.Sync(ctx)) })
 	case "replay":
 		seq := dev.NewSequence()
 		for range steps {
-			must(seq.Add(kernel, hsa.Cover(items, 256), x, x, x, int32(items)))
+			must.Get(seq.Add(kernel, hsa.Cover(items, 256), x, x, x, int32(items)))
 		}
 		measure(batches, warmUp, batch, func() {
 			for range batch / steps {
-				check(s.Replay(seq))
+				must.Do(s.Replay(seq))
 			}
 		}, drain)
 	case "wait":
@@ -109,15 +99,15 @@ func main() {
 		}
 		measure(batches, warmUp, count, func() {
 			for range count {
-				check(must(hsa.Alloc[byte](dev, size)).Free())
+				must.Do(must.Get(hsa.Alloc[byte](dev, size)).Free())
 			}
 		}, nil)
 	case "load":
-		code := must(os.ReadFile(os.Args[4]))
+		code := must.Get(os.ReadFile(os.Args[4]))
 		measure(1, 0, 1, func() { load(code) }, nil)
 	case "upload":
-		data, to := slices.Repeat([]byte{1}, uploadSize), must(hsa.Alloc[byte](dev, uploadSize))
-		measure(min(batches, 5), 1, 1, func() { check(to.Upload(s, data)); drain() }, nil)
+		data, to := slices.Repeat([]byte{1}, uploadSize), must.Get(hsa.Alloc[byte](dev, uploadSize))
+		measure(min(batches, 5), 1, 1, func() { must.Do(to.Upload(s, data)); drain() }, nil)
 	case "copy":
 		data, to := slices.Repeat([]byte{1}, uploadSize), make([]byte, uploadSize)
 		measure(min(batches, 5), 1, 1, func() {

@@ -11,12 +11,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gokfd/gokfd/bench/internal/must"
 	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 )
 
 // kfd takes two requests that only kfdsim's null device answers.
-var kfd = must(ioctl.System().Open(ioctl.KFDPath))
+var kfd = must.Get(ioctl.System().Open(ioctl.KFDPath))
 
 func hold(still uint32) { _ = ioctl.Call(ioctl.System(), kfd, simhook.HoldRequest, &still) }
 
@@ -38,7 +39,7 @@ func measure(batches, warmUp, operations int, run, drain func()) {
 			return time.Since(origin)
 		}
 		var t unix.Timespec
-		check(unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &t))
+		must.Do(unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &t))
 		return time.Duration(t.Nano())
 	}
 

@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/gokfd/gokfd/bench/internal/must"
 	"github.com/gokfd/gokfd/hsa"
 )
 
@@ -24,17 +25,6 @@ const (
 	maxBytes = 32 << 20
 )
 
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
-}
-
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
 // A transfer is one GPU's copy to another, on a stream of its own.
 type transfer struct {
 	stream   *hsa.Stream
@@ -43,11 +33,11 @@ type transfer struct {
 
 func allToAll(rt *hsa.Runtime, gpus, bytes int) (transfers []transfer) {
 	for i := range gpus {
-		dev := must(rt.Device(i))
-		from := must(hsa.Alloc[byte](dev, bytes))
+		dev := must.Get(rt.Device(i))
+		from := must.Get(hsa.Alloc[byte](dev, bytes))
 		for j := range gpus {
 			if j != i {
-				transfers = append(transfers, transfer{must(dev.NewStream()), must(hsa.Alloc[byte](must(rt.Device(j)), bytes)), from})
+				transfers = append(transfers, transfer{must.Get(dev.NewStream()), must.Get(hsa.Alloc[byte](must.Get(rt.Device(j)), bytes)), from})
 			}
 		}
 	}
@@ -69,48 +59,48 @@ type jobs struct {
 }
 
 func newJobs(rt *hsa.Runtime, code []byte, gpus int) *jobs {
-	dev := must(rt.Device(0))
+	dev := must.Get(rt.Device(0))
 	j := &jobs{
 		rt: rt, gpus: gpus,
-		stream:   must(dev.NewStream()),
-		kernel:   must(must(dev.Load(code)).Kernel("vec_add")),
+		stream:   must.Get(dev.NewStream()),
+		kernel:   must.Get(must.Get(dev.Load(code)).Kernel("vec_add")),
 		sequence: dev.NewSequence(),
-		x:        must(hsa.Alloc[float32](dev, items)),
-		a:        must(hsa.Alloc[byte](dev, maxBytes)),
-		b:        must(hsa.Alloc[byte](dev, maxBytes)),
-		pinned:   must(hsa.AllocHost[byte](dev, maxBytes)),
+		x:        must.Get(hsa.Alloc[float32](dev, items)),
+		a:        must.Get(hsa.Alloc[byte](dev, maxBytes)),
+		b:        must.Get(hsa.Alloc[byte](dev, maxBytes)),
+		pinned:   must.Get(hsa.AllocHost[byte](dev, maxBytes)),
 		slice:    slices.Repeat([]byte{1}, maxBytes),
 	}
 	for range steps {
-		must(j.sequence.Add(j.kernel, hsa.Cover(items, 256), j.x, j.x, j.x, int32(items)))
+		must.Get(j.sequence.Add(j.kernel, hsa.Cover(items, 256), j.x, j.x, j.x, int32(items)))
 	}
 	return j
 }
 
 // queue starts a job of so many launches or bytes.
 func (j *jobs) queue(job string, size int) {
-	part := func(b *hsa.Buffer[byte]) *hsa.Buffer[byte] { return must(b.Slice(0, size)) }
+	part := func(b *hsa.Buffer[byte]) *hsa.Buffer[byte] { return must.Get(b.Slice(0, size)) }
 	switch job {
 	case "chain":
 		for range size {
-			check(j.stream.Launch(j.kernel, hsa.Cover(items, 256), j.x, j.x, j.x, int32(items)))
+			must.Do(j.stream.Launch(j.kernel, hsa.Cover(items, 256), j.x, j.x, j.x, int32(items)))
 		}
 	case "replay":
 		for range size / steps {
-			check(j.stream.Replay(j.sequence))
+			must.Do(j.stream.Replay(j.sequence))
 		}
 	case "copy":
-		check(part(j.a).CopyFrom(j.stream, part(j.b)))
+		must.Do(part(j.a).CopyFrom(j.stream, part(j.b)))
 	case "pinned":
-		check(part(j.a).CopyFrom(j.stream, part(j.pinned)))
+		must.Do(part(j.a).CopyFrom(j.stream, part(j.pinned)))
 	case "slice":
-		check(part(j.a).Upload(j.stream, j.slice[:size]))
+		must.Do(part(j.a).Upload(j.stream, j.slice[:size]))
 	case "peers":
 		if j.transfers == nil {
 			j.transfers = allToAll(j.rt, j.gpus, size)
 		}
 		for _, t := range j.transfers {
-			check(t.to.CopyFrom(t.stream, t.from))
+			must.Do(t.to.CopyFrom(t.stream, t.from))
 		}
 	default:
 		log.Fatalf("no job %q", job)
@@ -119,11 +109,11 @@ func (j *jobs) queue(job string, size int) {
 
 func (j *jobs) wait(job string) {
 	if job != "peers" {
-		check(j.stream.Sync(context.Background()))
+		must.Do(j.stream.Sync(context.Background()))
 		return
 	}
 	for _, t := range j.transfers {
-		check(t.stream.Sync(context.Background()))
+		must.Do(t.stream.Sync(context.Background()))
 	}
 }
 
@@ -131,8 +121,8 @@ func main() {
 	if len(os.Args) != 3 {
 		log.Fatal("usage: gpujobs CODE-OBJECT GPUS")
 	}
-	rt := must(hsa.Open())
-	j := newJobs(rt, must(os.ReadFile(os.Args[1])), must(strconv.Atoi(os.Args[2])))
+	rt := must.Get(hsa.Open())
+	j := newJobs(rt, must.Get(os.ReadFile(os.Args[1])), must.Get(strconv.Atoi(os.Args[2])))
 	for {
 		var command, job string
 		var size int
@@ -148,5 +138,5 @@ func main() {
 		}
 		fmt.Println(time.Since(start).Nanoseconds())
 	}
-	check(rt.Close())
+	must.Do(rt.Close())
 }
