@@ -1,6 +1,7 @@
 package queue_test
 
 import (
+	"bytes"
 	"errors"
 	"strings"
 	"syscall"
@@ -50,6 +51,39 @@ func TestOnlyUploadsGetTheFirstEngineOfGfx90a(t *testing.T) {
 		if len(b.machine.Violations()) != 1 {
 			t.Errorf("KFD 1.%d: a download on the first engine gave the violations %v", minor, b.machine.Violations())
 		}
+	}
+}
+
+func TestCopyInParts(t *testing.T) {
+	const part, size = 4096, 2*4096 + 8
+	b := newBench(t, sim.Config{}, "gfx1100")
+	q, err := queue.NewSDMA(t.Context(), b.gpu, b.signals, queue.Config{})
+	simtest.Must(t, err)
+	defer func() { simtest.Must(t, q.Close()) }()
+	src, dst := b.host(size), b.host(size)
+	c := queue.Copy{Dst: dst.Addr(), Src: src.Addr(), Size: size, Done: b.signal(1), Part: 8}
+	simtest.WantError(t, q.Submit(t.Context(), c), nil, "at most 1024")
+
+	want := bytes.Repeat([]byte("parts..."), size/8)
+	copy(src.Bytes(), want[:part])
+	c.Part = part
+	simtest.Must(t, q.Submit(t.Context(), c))
+	simtest.WantError(t, q.Submit(t.Context(), queue.Copy{Done: b.signal(1)}), nil, "call Continue")
+	for ready := part; ready < size; ready += part {
+		for read, write := q.Indices(); read != write; read, write = q.Indices() {
+			time.Sleep(100 * time.Microsecond)
+		}
+		if copied := b.machine.Control.Counters().CopiedBytes; copied != uint64(ready) || c.Done.Load() == 0 {
+			t.Fatalf("with %d bytes ready, %d are copied and the signal is %d", ready, copied, c.Done.Load())
+		}
+		copy(src.Bytes()[ready:], want[ready:min(ready+part, size)])
+		if more := q.Continue(); more != (ready+part < size) {
+			t.Errorf("after %d bytes, Continue gave %v", ready, more)
+		}
+	}
+	simtest.Must(t, q.Wait(t.Context(), c.Done))
+	if !bytes.Equal(dst.Bytes()[:size], want) || q.Continue() {
+		t.Error("the copy is wrong, or has a part left")
 	}
 }
 

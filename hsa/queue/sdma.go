@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gokfd/gokfd/hsa/sdma"
 	"github.com/gokfd/gokfd/hsa/signal"
@@ -15,9 +16,10 @@ import (
 
 const (
 	sdmaRingSize = 1 << 20
-	// These two keep a copy's commands well under half of the ring.
+	// These keep a copy's commands well under half of the ring.
 	maxCopySize  = 16 << 30
 	maxCopyWaits = 1024
+	maxCopyParts = 1024
 )
 
 // A Copy moves bytes between two ranges that the GPU maps and that do not overlap.
@@ -33,6 +35,10 @@ type Copy struct {
 	Done *signal.Signal
 	// Timed records the copy's start and end, for [signal.Signal.Timestamps] of Done.
 	Timed bool
+	// Part, if not 0, is for a source that is still being written. The queue copies
+	// so many bytes at once, and as many more after each [SDMA.Continue]. It takes
+	// no other copy until then. There are at most 1024 parts.
+	Part uint64
 }
 
 // An SDMA is a queue on one of the GPU's copy engines. A GPU has only a dozen or so
@@ -44,10 +50,13 @@ type SDMA struct {
 	ring
 	engine   sdma.Engine
 	dwords   []uint32
-	commands []uint32 // reused by each submission, as is after
+	commands []uint32 // reused by each submission, as are unpadded, ends and after
+	unpadded []uint32
+	ends     []int
 	after    []uint64
 	minSize  int       // of a submission, in dwords
 	holdBack *holdBack // nil where the engine can poll
+	stops    []uint64  // the write index after each part that has yet to continue
 }
 
 // NewSDMA creates a queue and tests it by having it complete one signal. If that
@@ -172,11 +181,32 @@ func (q *SDMA) TrySubmit(c Copy) (started bool, err error) {
 		return false, fmt.Errorf("a copy of %d bytes after %d signals: split it to stay within 16 GiB and %d signals", c.Size, len(c.After), maxCopyWaits)
 	case c.Dst < c.Src+c.Size && c.Src < c.Dst+c.Size:
 		return false, errors.New("the source and the destination of a copy overlap")
+	case c.Part != 0 && c.Size > maxCopyParts*min(c.Part, c.Size):
+		return false, fmt.Errorf("a copy of %d bytes in parts of %d: make them larger, so that there are at most %d", c.Size, c.Part, maxCopyParts)
 	}
 	if err := cmp.Or(q.Err(), checkSignals(c.Done), checkSignals(c.After...)); err != nil {
 		return false, err
 	}
+	if len(q.stops) > 0 {
+		return false, errors.New("the queue still holds back parts of a copy: call Continue for each of them first")
+	}
 	return q.push(c), nil
+}
+
+// Continue starts the next part of a copy that has a [Copy.Part], and reports
+// whether another remains. With none to start, or once the queue has failed, it
+// does nothing.
+func (q *SDMA) Continue() (more bool) {
+	if q.Err() != nil || len(q.stops) == 0 {
+		return false
+	}
+	q.publishPart(nil)
+	return len(q.stops) > 0
+}
+
+func (q *SDMA) publishPart(after []*signal.Signal) {
+	q.publish(after, q.stops[0])
+	q.stops = slices.Delete(q.stops, 0, 1)
 }
 
 // Submit starts a copy, waiting while the ring is full.
@@ -202,7 +232,7 @@ func (q *SDMA) push(c Copy) bool {
 	if c.Timed {
 		command.Start, command.End = done+signal.CopyStartOffset, done+signal.CopyEndOffset
 	}
-	q.commands = q.padded(q.engine.Append(q.commands[:0], command))
+	ends := q.encode(command, c.Part)
 
 	// A command must not wrap round the end, so the tail becomes NOPs.
 	at, padding := int(q.write%sdmaRingSize/4), 0
@@ -215,9 +245,26 @@ func (q *SDMA) push(c Copy) bool {
 	}
 	clear(q.dwords[at : at+padding])
 	copy(q.dwords[(at+padding)%len(q.dwords):], q.commands)
+	for _, end := range ends {
+		q.stops = append(q.stops, q.write+uint64(4*(padding+end)))
+	}
 	q.write += size
-	q.publish(c.After)
+	q.publishPart(c.After)
 	return true
+}
+
+// encode sets q.commands, and returns where in them each part ends. To the engine,
+// each is a submission.
+func (q *SDMA) encode(c sdma.Copy, part uint64) (ends []int) {
+	q.unpadded, ends = q.engine.AppendParts(q.unpadded[:0], c, part)
+	q.ends = append(append(q.ends[:0], ends...), len(q.unpadded))
+	q.commands = q.commands[:0]
+	start := 0
+	for i, end := range q.ends {
+		q.commands = q.padded(append(q.commands, q.unpadded[start:end]...), end-start)
+		start, q.ends[i] = end, len(q.commands)
+	}
+	return q.ends
 }
 
 // Wait waits until the signal is 0, or the queue fails.

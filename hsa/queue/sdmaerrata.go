@@ -14,11 +14,11 @@ import (
 // minPaddedDwords is the shortest submission that the former take.
 const minPaddedDwords = 64
 
-// padded makes a submission long enough with one NOP, whose header counts the dwords
-// after it. Keep to ROCr's bytes: an earlier form of its padding hung a gfx90c.
-func (q *SDMA) padded(commands []uint32) []uint32 {
+// padded makes a submission, the last so many dwords, long enough with one NOP, whose
+// header counts the dwords after it. Keep to ROCr's bytes: an earlier form of its padding hung a gfx90c.
+func (q *SDMA) padded(commands []uint32, size int) []uint32 {
 	const countShift = 16
-	missing := q.minSize - len(commands)
+	missing := q.minSize - size
 	if missing <= 0 {
 		return commands
 	}
@@ -42,21 +42,21 @@ type heldCopy struct {
 
 func isPending(s *signal.Signal) bool { return s.Load() != 0 }
 
-// publish lets the engine run up to the write index, once the signals allow.
-func (q *SDMA) publish(after []*signal.Signal) {
+// publish lets the engine run up to a write index, once the signals allow.
+func (q *SDMA) publish(after []*signal.Signal, end uint64) {
 	h := q.holdBack
 	if h == nil {
-		q.hw.Ring(q.write, q.write)
+		q.hw.Ring(end, end)
 		return
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	first := len(h.held) == 0
 	if first && !slices.ContainsFunc(after, isPending) {
-		q.hw.Ring(q.write, q.write)
+		q.hw.Ring(end, end)
 		return
 	}
-	h.held = append(h.held, heldCopy{slices.Clone(after), q.write})
+	h.held = append(h.held, heldCopy{slices.Clone(after), end})
 	if first {
 		ctx, stop := context.WithCancel(context.Background())
 		h.stop = stop

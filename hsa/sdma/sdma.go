@@ -66,6 +66,14 @@ type Copy struct {
 // Append appends the commands for c to b. A copy of no bytes only waits and
 // signals.
 func (e Engine) Append(b []uint32, c Copy) []uint32 {
+	b, _ = e.AppendParts(b, c, 0)
+	return b
+}
+
+// AppendParts is [Engine.Append] with a new command after each part of so many
+// bytes, or with one part if that is 0. It also returns where in the commands each
+// part but the first begins, so that a queue can stop there until its bytes are ready.
+func (e Engine) AppendParts(b []uint32, c Copy, part uint64) (commands []uint32, starts []int) {
 	for _, value := range c.After {
 		b = append(b, opPoll|pollMemory|pollEqual, low(value+4), high(value+4), 0, ^uint32(0), pollForever)
 		b = append(b, opPoll|pollMemory|pollEqual, low(value), high(value), 0, ^uint32(0), pollForever)
@@ -79,9 +87,16 @@ func (e Engine) Append(b []uint32, c Copy) []uint32 {
 	if e.LongCopies {
 		maxCopy = maxLongCopy
 	}
-	for done := uint64(0); done < c.Size; done += maxCopy {
-		n, src, dst := min(c.Size-done, maxCopy), c.Src+done, c.Dst+done
+	if part == 0 {
+		part = c.Size
+	}
+	for done := uint64(0); done < c.Size; {
+		if done > 0 && done%part == 0 {
+			starts = append(starts, len(b))
+		}
+		n, src, dst := min(c.Size-done, part-done%part, maxCopy), c.Src+done, c.Dst+done
 		b = append(b, opCopyLinear, uint32(n-1), 0, low(src), high(src), low(dst), high(dst))
+		done += n
 	}
 	b = e.cacheControl(b, gcrWriteBack)
 	b = timestamp(b, c.End)
@@ -93,7 +108,7 @@ func (e Engine) Append(b []uint32, c Copy) []uint32 {
 	if c.Mailbox != 0 {
 		b = append(e.fence(b, c.Mailbox, c.EventID), opTrap, c.EventID)
 	}
-	return b
+	return b, starts
 }
 
 func (e Engine) cacheControl(b []uint32, control uint32) []uint32 {
