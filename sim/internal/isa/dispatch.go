@@ -108,9 +108,11 @@ const (
 	Write
 	Atomic
 	Fetch
+	// SystemRead is a Read at system scope. Only [Memory.Window] tells the two apart.
+	SystemRead
 )
 
-func (a Access) String() string { return [...]string{"read", "write", "atomic", "fetch"}[a&3] }
+func (a Access) String() string { return [...]string{"read", "write", "atomic", "fetch", "read"}[a] }
 
 // Memory is the GPU's view of an address space. Its methods are called from
 // many goroutines. An error from any of them ends the dispatch with a

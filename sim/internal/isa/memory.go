@@ -12,12 +12,13 @@ const pageSize = 4096
 type memory struct {
 	space      Memory
 	generation uint64
-	windows    [Fetch + 1][8]Window // for each kind of access, most recent first
-	allowed    [8]extent            // what Bounds has said, likewise
-	shadows    [8]Shadow            // likewise
+	windows    [SystemRead + 1][8]Window // for each kind of access, most recent first
+	allowed    [8]extent                 // what Bounds has said, likewise
+	shadows    [8]Shadow                 // likewise
 	buffer     []byte
 	fences     atomic.Uint32
-	unfenced   bool // there has been an access since the last fence
+	unfenced   bool   // there has been an access since the last fence
+	reads      Access // what a Read counts as
 }
 
 // refresh forgets windows that may have been unmapped.
@@ -37,7 +38,11 @@ func fault(addr uint64, access Access, err error) abort {
 // window returns the window that holds an address. It may have no host bytes.
 func (m *memory) window(addr uint64, access Access) Window {
 	m.unfenced = true
-	cache := &m.windows[access]
+	kind := access
+	if access == Read {
+		kind = m.reads
+	}
+	cache := &m.windows[kind]
 	for i := range cache {
 		if w := &cache[i]; addr-w.Base < uint64(len(w.Data)) {
 			return *w
@@ -46,7 +51,7 @@ func (m *memory) window(addr uint64, access Access) Window {
 	if top := int64(addr) >> 47; top != 0 && top != -1 && access != Fetch {
 		panic(apertureViolation)
 	}
-	w, err := m.space.Window(addr, access)
+	w, err := m.space.Window(addr, kind)
 	if err != nil {
 		panic(fault(addr, access, err))
 	}
@@ -55,6 +60,15 @@ func (m *memory) window(addr uint64, access Access) Window {
 		cache[0] = w
 	}
 	return w
+}
+
+// atSystemScope makes a load's reads count as [SystemRead].
+func atSystemScope(load step) step {
+	return func(w *wave) {
+		w.reads = SystemRead
+		defer func() { w.reads = Read }()
+		load(w)
+	}
 }
 
 // from returns the host bytes from addr to the end of its window, or nil if

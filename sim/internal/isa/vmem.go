@@ -51,6 +51,8 @@ func (c *core) compileAccess(in *asm.Inst) step {
 		panic(illegalInstruction)
 	case f.toLDS:
 		return c.compileLoadToLDS(f, in.Imm, mode.move)
+	case f.load && in.SystemScope:
+		return atSystemScope(c.compileTransfer(f, max(data, result), mode.move))
 	case f.atomic == "":
 		return c.compileTransfer(f, max(data, result), mode.move)
 	}

@@ -270,10 +270,27 @@ func (d *decoder) scalarMemory(in *Inst, l *Layout) {
 	}
 }
 
+func (d *decoder) hasSystemScope(l *Layout) bool {
+	const system = 3
+	w := &d.words
+	switch {
+	case l.Encoding == DS:
+		return false
+	case d.Family == GFX12:
+		return at(50, 2).get(w) == system
+	case d.Accum != UnifiedAccum: // which the first GPUs with a second bit have
+		return false
+	case l.Encoding.isBuffer():
+		return at(14, 2).get(w) == system
+	}
+	return at(16, 1).isSet(w) && at(25, 1).isSet(w)
+}
+
 func (d *decoder) vectorMemory(in *Inst, l *Layout) {
 	w := &d.words
 	in.Imm, in.GDS = int32(l.Imm.get(w)), l.GDS.isSet(w)
 	in.Offen, in.Idxen, in.ToLDS = l.Offen.isSet(w), l.Idxen.isSet(w), l.ToLDS.isSet(w)
+	in.SystemScope = d.hasSystemScope(l)
 	if strings.HasPrefix(in.Name, "tbuffer_") {
 		in.Format = uint8(l.Format.get(w))
 	}

@@ -112,6 +112,7 @@ type Inst struct {
 	CBSZ, ABID, BLGP uint8
 
 	Returns      bool // an atomic returns the old value
+	SystemScope  bool // scope:SCOPE_SYS, or gfx942's sc0 and sc1 together
 	Offen, Idxen bool // a buffer access has a vector offset; a vector index
 	ToLDS        bool // a load writes LDS, not a register
 	GDS          bool

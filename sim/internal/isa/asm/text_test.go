@@ -48,6 +48,8 @@ func disagreement(set *Set, wave64 bool, words []uint32, want llvmmc.Line) strin
 		problem = err.Error()
 	} else if in.Size != len(want.Code) {
 		problem = fmt.Sprintf("%d bytes, not %d", in.Size, len(want.Code))
+	} else if isVectorLoad(in) && in.SystemScope != systemScope.MatchString(want.Text) {
+		problem = fmt.Sprint("SystemScope ", in.SystemScope)
 	} else {
 		problem = cmp.Diff(parseText(in, want.Text), viewOf(set, in))
 	}
@@ -55,6 +57,13 @@ func disagreement(set *Set, wave64 bool, words []uint32, want llvmmc.Line) strin
 		return ""
 	}
 	return fmt.Sprintf("%s %08x is %q; the decoder (+) has %s", set.Name, words, want.Text, problem)
+}
+
+// gfx90a has other names for the same two bits.
+var systemScope = regexp.MustCompile(`scope:SCOPE_SYS|sc0( nt)? sc1|glc( slc)? scc`)
+
+func isVectorLoad(in *Inst) bool {
+	return (in.Encoding == Flat || in.Encoding == Global || in.Encoding == Buffer) && strings.Contains(in.Name, "_load_")
 }
 
 // joinScaled makes one instruction, as LLVM does, of v_mfma_ld_scale_b32 and the
