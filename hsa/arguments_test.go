@@ -1,10 +1,13 @@
 package hsa_test
 
 import (
+	"bytes"
 	"io"
+	"io/fs"
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/fstest"
 
 	"github.com/gokfd/gokfd/hsa"
 	"github.com/gokfd/gokfd/internal/simhook"
@@ -71,8 +74,106 @@ func TestArgumentsLieWhereHIPPutsThem(t *testing.T) {
 			writes("the second replay", 0)
 			r.ok(last.SetArg(2, uint32(1000)))
 			r.ok(r.s.Replay(q))
-			writes("a replay with a changed step", c.launch)
-			r.holds(r.s, x, []uint32{1232})
+			writes("a replay with a changed step", c.sequence)
+			r.ok(r.s.Replay(q))
+			writes("the replay after that", 0)
+			r.holds(r.s, x, []uint32{2242})
+		})
+	}
+}
+
+// Every replay is queued before the first runs, and the sequence moves several times.
+func TestChangedStepsStayInVRAM(t *testing.T) {
+	r := simRig(t, "gfx1100")
+	x, q := r.holding([]uint32{0}), r.dev.NewSequence()
+	r.addStep(q, x, 3, 1)
+	changing, pausing := r.addStep(q, x, 1, 0), r.addStep(q, x, 5, 0)
+	r.ok(r.s.Sync(r.ctx))
+	r.sim.Control.Tune(func(k *simhook.Knobs) { k.CountFetches = true })
+	r.sim.Control.Hold(true)
+	want := uint32(0)
+	for i := range uint32(200) {
+		r.ok(changing.SetArg(2, i))
+		r.ok(pausing.SetGrid(hsa.Cover(int(i%2), 64)))
+		r.ok(r.s.Replay(q))
+		want = (want*3 + 1 + i) * (1 + 4*(i%2))
+	}
+	r.sim.Control.Hold(false)
+	r.holds(r.s, x, []uint32{want})
+	if n := r.sim.Control.Counters().KernelFetches; n != 0 {
+		t.Errorf("the kernels fetched %d bytes across PCIe", n)
+	}
+}
+
+func TestChangedStepsGoToTheRingWhenVRAMIsFull(t *testing.T) {
+	r, w := vramRig(t, "gfx1100")
+	x, q := r.holding([]uint32{0}), r.dev.NewSequence()
+	changing := r.addStep(q, x, 1, 1)
+	for range 2000 { // which with room for changes take more than a slab can give
+		r.addStep(q, x, 1, 0)
+	}
+	r.ok(r.s.Replay(q))
+	r.sim.Control.Tune(func(k *simhook.Knobs) { k.VRAMLimit = 1 })
+	w.writes.Store(0)
+	r.ok(changing.SetArg(2, uint32(10)))
+	r.ok(r.s.Replay(q))
+	r.holds(r.s, x, []uint32{11})
+	if n := w.writes.Load(); n != 0 {
+		t.Errorf("%d writes to VRAM", n)
+	}
+}
+
+// An xgmiHost has a topology in which the GPU is joined to the CPU by xGMI.
+type xgmiHost struct {
+	ioctl.Driver
+	tree fstest.MapFS
+}
+
+func (h xgmiHost) Topology() fs.FS { return h.tree }
+
+func withXGMIHost(t *testing.T, d ioctl.Driver) xgmiHost {
+	tree := make(fstest.MapFS)
+	simtest.Must(t, fs.WalkDir(d.Topology(), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			tree[path] = new(fstest.MapFile)
+			tree[path].Data, err = fs.ReadFile(d.Topology(), path)
+		}
+		return err
+	}))
+	link := tree["nodes/1/io_links/0/properties"]
+	link.Data = bytes.Replace(link.Data, []byte("type 2\n"), []byte("type 11\n"), 1)
+	return xgmiHost{d, tree}
+}
+
+// The simulator's GPU is still on PCIe, so it reports each kernel whose arguments are
+// in VRAM and were not read back. That is just what HIP does over xGMI.
+func TestArgumentsAreNotReadBackOverXGMI(t *testing.T) {
+	for _, c := range []struct {
+		profile, force string
+		launchInVRAM   bool
+	}{{"gfx942", "", true}, {"gfx90a", "", false}, {"gfx90a", "1", true}} {
+		t.Run(c.profile+"/"+c.force, func(t *testing.T) {
+			t.Setenv("HIP_FORCE_DEV_KERNARG", c.force)
+			m := simtest.New(t, sim.Config{}, c.profile)
+			m.Expected = []string{"missing-flush"}
+			w := &vramWriter{Driver: withXGMIHost(t, m)}
+			r := rigWith(t, m, hsa.WithDriver(w))
+			x, q := r.holding([]uint32{0}), r.dev.NewSequence()
+			r.addStep(q, x, 1, 10)
+			inVRAM := func(what string, want bool, queue func()) {
+				before := len(m.Violations())
+				queue()
+				r.ok(r.s.Sync(r.ctx))
+				if got := len(m.Violations()) > before; got != want {
+					t.Errorf("the arguments of %s are in VRAM: %v, want %v", what, got, want)
+				}
+			}
+			inVRAM("a launch", c.launchInVRAM, func() { r.step(r.s, x, 1, 1) })
+			inVRAM("a replay", true, func() { r.ok(r.s.Replay(q)) })
+			r.holds(r.s, x, []uint32{11})
+			if n := w.writes.Load(); n != 0 {
+				t.Errorf("%d writes were read back", n)
+			}
 		})
 	}
 }

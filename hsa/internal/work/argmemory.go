@@ -56,14 +56,23 @@ func (d *Device) argSender() func(dst, src []byte) {
 	if !wanted || !d.gpu.Info().LargeBAR {
 		return nil
 	}
-	link, _ := d.hostLink() // one that cannot be read counts as PCIe
-	switch {
-	case link.Type == topology.LinkXGMI: // which keeps stores in order
-		return func(dst, src []byte) { copy(dst, src) }
-	case family.ArgsInVRAM || family.ArgsMayBeInVRAM:
-		return d.system.process.Driver().WriteVRAM
+	if d.cpuIsOnXGMI() || family.ArgsInVRAM || family.ArgsMayBeInVRAM {
+		return d.vramSender()
 	}
 	return nil
+}
+
+// vramSender returns a copy to VRAM that no later packet overtakes.
+func (d *Device) vramSender() func(dst, src []byte) {
+	if d.cpuIsOnXGMI() { // which keeps stores in order
+		return func(dst, src []byte) { copy(dst, src) }
+	}
+	return d.system.process.Driver().WriteVRAM
+}
+
+func (d *Device) cpuIsOnXGMI() bool {
+	link, _ := d.hostLink() // one that cannot be read counts as PCIe
+	return link.Type == topology.LinkXGMI
 }
 
 // sendBlock copies a block to VRAM, from a position in the ring.
@@ -72,26 +81,14 @@ func (a *argMemory) sendBlock(start, size uint64) {
 	a.send(a.memory.Bytes()[offset:], a.bytes[offset:][:size])
 }
 
-// placeFrozenArgs allocates memory for a sequence's arguments, and has write fill
-// it in. Like HIP's graphs, it takes VRAM on every GPU with a large BAR.
-func (d *Device) placeFrozenArgs(size int, write func(bytes []byte, addr uint64)) (mem.View, error) {
-	defer d.epoch.number.Add(1) // the GPU may have cached what the memory held before
+// frozenArgsInVRAM allocates memory for a sequence's arguments, and returns how to
+// write it. It waits for no GPU, since the host's memory will do too.
+func (d *Device) frozenArgsInVRAM(size int) (args mem.View, send func(dst, src []byte), err error) {
 	request := mem.Request{Size: size, Kind: kfd.DeviceMapped, Role: mem.Staging}
-	if d.gpu.Info().LargeBAR {
-		view, err := d.allocFor(waiter{system: d.system, hasty: true}, request)
-		if err == nil {
-			bytes := make([]byte, size)
-			write(bytes, view.Addr)
-			d.system.process.Driver().WriteVRAM(view.Bytes(), bytes)
-		}
-		if !mem.IsShortage(err) {
-			return view, err
-		}
-	}
-	request.Kind = kfd.HostCached
-	view, err := d.AllocWithin(InPassing, request)
-	if err == nil {
-		write(view.Bytes(), view.Addr)
-	}
-	return view, err
+	args, err = d.allocFor(waiter{system: d.system, hasty: true}, request)
+	return args, d.vramSender(), err
+}
+
+func (d *Device) frozenArgsOnHost(size int) (mem.View, error) {
+	return d.AllocWithin(InPassing, mem.Request{Size: size, Kind: kfd.HostCached, Role: mem.Staging})
 }

@@ -75,7 +75,7 @@ func (s *Stream) prepareReplay(q *Sequence) error {
 	if q.frozen == nil {
 		return q.freeze()
 	}
-	return nil
+	return q.refreeze()
 }
 
 // check looks for freed memory among the steps'. Only under the queue's lock does

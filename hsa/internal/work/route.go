@@ -130,7 +130,7 @@ func (d *Device) enginesToFill(link topology.Link) int {
 			return max(link.MaxBandwidth/perEngine, 1)
 		}
 	case withinSocket, betweenPartitions:
-		if host, _ := d.hostLink(); host.Type == topology.LinkXGMI { // an APU
+		if d.cpuIsOnXGMI() { // an APU
 			return 2
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gokfd/gokfd/hsa/aql"
 	"github.com/gokfd/gokfd/hsa/internal/kernarg"
 	"github.com/gokfd/gokfd/hsa/internal/mem"
 	"github.com/gokfd/gokfd/kfd"
@@ -38,17 +37,6 @@ type Step struct {
 	args    []byte            // the explicit ones
 	buffers []*mem.Allocation // for each of them, or nil
 	locals  []uint64          // the size of each that is a __local pointer; nil if none is
-}
-
-// A frozenSequence is a sequence as the GPU reads it. Its arguments never change,
-// since a replay may be reading them. A step that has been changed gets a packet
-// of type invalid here, and its arguments pass through the queue's ring instead.
-type frozenSequence struct {
-	args     mem.View
-	packets  []aql.Packet
-	excluded []int  // the steps with invalid packets
-	sorted   bool   // whether they are in order
-	argBytes uint64 // that they take in the ring
 }
 
 // NewSequence returns an empty sequence.
@@ -159,69 +147,4 @@ func (q *Sequence) Free() error {
 	q.freed = true
 	q.thaw()
 	return nil
-}
-
-// thaw gives up the frozen form, once the replays that read it are over.
-func (q *Sequence) thaw() {
-	if q.frozen != nil {
-		q.dev.system.Unpin(q.frozen.args.Alloc)
-		q.frozen = nil
-	}
-}
-
-func (f *frozenSequence) exclude(st *Step) {
-	if f == nil || f.packets[st.index].Header.Type() == aql.TypeInvalid {
-		return
-	}
-	f.packets[st.index].Header = aql.Header(aql.TypeInvalid)
-	f.excluded, f.sorted = append(f.excluded, st.index), false
-	f.argBytes += st.kernel.Args.Room()
-}
-
-// excludedIn returns the excluded steps from first to end-1, in order.
-func (f *frozenSequence) excludedIn(first, end int) []int {
-	if len(f.excluded) == 0 {
-		return nil
-	}
-	if !f.sorted {
-		slices.Sort(f.excluded)
-		f.sorted = true
-	}
-	low, _ := slices.BinarySearch(f.excluded, first)
-	high, _ := slices.BinarySearch(f.excluded, end)
-	return f.excluded[low:high]
-}
-
-func (q *Sequence) freeze() error {
-	size := uint64(0)
-	for _, st := range q.steps {
-		size += st.kernel.Args.Room()
-	}
-	f := &frozenSequence{packets: make([]aql.Packet, len(q.steps))}
-	encode := func(bytes []byte, addr uint64) { q.encode(f, bytes, addr) }
-	args, err := q.dev.placeFrozenArgs(int(size), encode)
-	if err != nil {
-		return err
-	}
-	f.args, q.frozen = args, f
-	return nil
-}
-
-// encode writes each step's packet, and its arguments for memory at an address.
-func (q *Sequence) encode(f *frozenSequence, bytes []byte, base uint64) {
-	hidden := q.dev.hiddenArgs()
-	addr := base
-	for i, st := range q.steps {
-		k, packet := st.kernel, &f.packets[i]
-		addr = roundUp(addr, k.Args.Align)
-		block := bytes[addr-base:][:k.Args.Size]
-		copy(block, st.args)
-		k.Args.WriteHidden(block, &st.grid, &hidden)
-		k.writePacket(packet.AsDispatch(), st.grid.WithLocals(), addr)
-		packet.Header, packet.Setup = k.header, kernarg.Dimensions
-		if k.takes(servedArguments|loader.HiddenQueue) || st.grid.Empty() { // each ring has its own pointers
-			f.exclude(st)
-		}
-		addr += k.Args.Size
-	}
 }
