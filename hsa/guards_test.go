@@ -12,6 +12,7 @@ import (
 	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
+	"github.com/gokfd/gokfd/kfd"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/sim"
 )
@@ -351,10 +352,16 @@ func TestLaunchAfterACallAcquiresAtSystemScope(t *testing.T) {
 	}
 }
 
-// The host may write its memory at any time, with no call that tells the runtime.
+// The host may write its memory at any time, with no call that tells the runtime. That
+// matters if any GPU caches it, even one that has not been opened yet.
 func TestLaunchWithHostMemoryAcquiresAtSystemScope(t *testing.T) {
 	simtest.NeedsKFD(t, 12, "EXPORT_DMABUF")
-	r := simRig(t, "gfx1100")
+	for profiles, want := range map[string]uint64{"gfx950": 1, "gfx1100,gfx950": 1, "gfx1100": 0} {
+		t.Run(profiles, func(t *testing.T) { checkAcquiresForHostMemory(simRig(t, profiles), want) })
+	}
+}
+
+func checkAcquiresForHostMemory(r *rig, want uint64) {
 	host, err := hsa.AllocHost[uint32](r.dev, 1)
 	r.ok(err)
 	inVRAM, inHost := r.warmLaunch(r.holding([]uint32{0})), r.warmLaunch(host)
@@ -372,15 +379,34 @@ func TestLaunchWithHostMemoryAcquiresAtSystemScope(t *testing.T) {
 		want   uint64
 	}{
 		{"a warm launch on device memory", inVRAM, 0},
-		{"a warm launch on host memory", inHost, 1},
+		{"a warm launch on host memory", inHost, want},
 		{"a warm launch on memory that another process may write", sharedWithOthers, 1},
-		{"a kernel's first launch on host memory", func() error { return r.s.Launch(r.kernel("store"), oneItem, host, int64(0)) }, 1},
+		{"a kernel's first launch on host memory", func() error { return r.s.Launch(r.kernel("store"), oneItem, host, int64(0)) }, want},
 		{"a replay on host memory", func() error { return r.s.Replay(seq) }, 1},
-		{"the same replay again", func() error { return r.s.Replay(seq) }, 1},
+		{"the same replay again", func() error { return r.s.Replay(seq) }, want},
 	} {
 		if got := r.acquiresOf(c.launch); got != c.want {
-			t.Errorf("%s made %d system-scope acquires, want %d", c.name, got, c.want)
+			r.Errorf("%s made %d system-scope acquires, want %d", c.name, got, c.want)
 		}
+	}
+}
+
+// The GPU caches the line, but not for the kernel's loads at system scope.
+func TestHostAndRunningKernelSharePinnedMemory(t *testing.T) {
+	for _, profile := range []string{"gfx950", "gfx1201"} {
+		r := simRig(t, profile)
+		flags := r.pinned(2)
+		clear(flags.Data())
+		r.acquiresOf(func() error { return r.s.Launch(r.kernel("gate"), oneItem, flags) })
+		for i := range uint32(3) {
+			time.Sleep(2 * time.Millisecond)
+			atomic.StoreUint32(&flags.Data()[1], i+1)
+			m, err := r.dev.KFD().Alloc(1, kfd.Device)
+			r.ok(err)
+			r.ok(m.Free()) // after which the simulator looks at each read anew
+		}
+		atomic.StoreUint32(&flags.Data()[0], 1)
+		r.ok(r.s.Sync(r.ctx))
 	}
 }
 
@@ -399,7 +425,7 @@ func TestProgressPostponesAStall(t *testing.T) {
 // uploadBehindShortKernels makes an upload wait for three times the stall limit,
 // behind kernels that each take an eighth of it.
 func uploadBehindShortKernels(t *testing.T, limit time.Duration) (err error) {
-	const kernels, beyondStaging = 24, 8 << 20
+	const kernels, halfOfStaging = 24, 2 << 20
 	rt, err := hsa.Open(hsa.WithDriver(simtest.New(t, sim.Config{}, "gfx1100")), hsa.WithStallTimeout(limit))
 	simtest.Must(t, err)
 	defer func() { err = errors.Join(err, rt.Close()) }()
@@ -412,7 +438,7 @@ func uploadBehindShortKernels(t *testing.T, limit time.Duration) (err error) {
 	}
 	gate, err := mod.Kernel("gate")
 	simtest.Must(t, err)
-	x, err := hsa.Alloc[byte](dev, beyondStaging)
+	x, err := hsa.Alloc[byte](dev, halfOfStaging)
 	simtest.Must(t, err)
 	flags, err := hsa.AllocHost[uint32](dev, kernels)
 	simtest.Must(t, err)
@@ -422,7 +448,8 @@ func uploadBehindShortKernels(t *testing.T, limit time.Duration) (err error) {
 	}
 
 	uploaded := make(chan error, 1)
-	go func() { uploaded <- x.Upload(s, make([]byte, beyondStaging)) }()
+	upload := func() error { return x.Upload(s, make([]byte, halfOfStaging)) }
+	go func() { uploaded <- errors.Join(upload(), upload(), upload()) }()
 	waited := false
 	for i := range kernels {
 		time.Sleep(limit / 8)

@@ -48,6 +48,11 @@ func oneGPU(code []byte) job {
 			r.launch(0, add(out, out, b))
 		})
 		r.check(0, out, multiples(5))
+		r.heldScene("pinned argument", func() {
+			r.launch(0, add(out, out, a))
+			r.launch(0, add(out, out, pinned))
+		})
+		r.check(0, out, multiples(9))
 		withinGPU(r, a, b)
 
 		volume(r, out)
