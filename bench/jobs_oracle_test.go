@@ -4,7 +4,6 @@ package main
 
 import (
 	"os/exec"
-	"slices"
 	"strings"
 	"testing"
 
@@ -33,22 +32,12 @@ func checkCosts(t *testing.T, dir, profile string) {
 	writeCosts(t.Output(), profile, list)
 	for _, c := range list {
 		for _, title := range c.excesses() {
-			if !isKnownExcess(c, title) {
-				t.Errorf("%s: gokfd exceeds HIP in %s", c.title, title)
-			}
+			t.Errorf("%s: gokfd exceeds HIP in %s", c.title, title)
 		}
 		if c.hip.counts[0] == 0 || c.gokfd.counts[0]+c.gokfd.counts[1] == 0 {
 			t.Errorf("%s: no packets were counted", c.title)
 		}
 	}
-}
-
-// isKnownExcess bounds the miss that docs/performance.md explains: each MiB of a slice
-// is a submission.
-func isKnownExcess(c comparison, title string) bool {
-	const perSubmission = 7
-	i := slices.IndexFunc(counts, func(c count) bool { return c.title == title })
-	return c.name == "slice" && title == "SDMA packets" && c.gokfd.counts[i] <= uint64(perSubmission*c.size>>20)
 }
 
 // checkTiming runs on the simulator what a real GPU would.

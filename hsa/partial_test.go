@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/internal/simhook"
 )
 
 // partly returns how much a stalled call says that it has queued.
@@ -41,13 +42,17 @@ func TestStalledReplaySaysWhatItQueued(t *testing.T) {
 	r.holds(r.s, count, []uint32{uint32(queued)})
 }
 
+// With no memory for a batch, the upload goes in chunks until those run out too.
 func TestStalledUploadSaysWhatItQueued(t *testing.T) {
 	t.Parallel()
 	r := simRig(t, "gfx1100", shortStall)
 	const n = 6 << 18
 	x := r.holding(make([]uint32, n))
 	r.ok(r.s.Sync(r.ctx))
+	r.ok(r.dev.Trim())
 	open := r.block(r.s)
+	limit := r.sim.Control.Counters().GTTBytes + 3<<20
+	r.sim.Control.Tune(func(k *simhook.Knobs) { k.GTTLimit = limit })
 	elements := r.partly(x.Upload(r.s, ramp(n)), 4*n, "bytes") / 4
 	open()
 	r.holds(r.s, x, slices.Concat(ramp(elements), make([]uint32, n-elements)))

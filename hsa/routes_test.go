@@ -2,7 +2,7 @@ package hsa_test
 
 import (
 	"context"
-	"runtime"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -202,6 +202,83 @@ func TestStagedCopyThatWaitsHoldsUpNoOtherStream(t *testing.T) {
 	peer.holds(peer.s, remote, data)
 }
 
+// More copies wait than there are SDMA queues, or shared queues on either GPU.
+func TestManyStagedCopiesThatWaitHoldUpNoOtherStream(t *testing.T) {
+	for name, c := range map[string]struct {
+		from, to int
+		sdma     bool
+	}{
+		"push":                 {0, 1, true},
+		"pull":                 {1, 0, true},
+		"between two others":   {1, 2, true},
+		"push by kernels only": {0, 1, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := simRig(t, "gfx1100-smallbar,gfx1100-smallbar,gfx1100-smallbar", hsa.WithSDMA(c.sdma))
+			rigs, data := []*rig{r, rigOn(t, r.rt, 1), rigOn(t, r.rt, 2)}, ramp(64)
+			from, to := rigs[c.from], rigs[c.to]
+			source := from.holding(data)
+			from.holds(from.s, source, data)
+			free := r.stream(hsa.WithPriority(hsa.HighPriority))
+
+			open := r.block(r.s)
+			opened := r.record(r.s)
+			var results []*hsa.Buffer[uint32]
+			for range 9 {
+				s, result := r.stream(), to.alloc(len(data))
+				r.ok(s.Wait(opened))
+				r.ok(result.CopyFrom(s, source))
+				results = append(results, result)
+			}
+			prompt := to.alloc(len(data))
+			r.ok(prompt.CopyFrom(free, source))
+			r.ok(free.Sync(r.ctx))
+			for _, helper := range rigs[1:] {
+				for range 4 {
+					s, x := helper.stream(), helper.alloc(1)
+					r.ok(x.Fill(s, 7))
+					helper.holds(s, x, []uint32{7})
+				}
+			}
+			open()
+			r.ok(r.dev.Sync(r.ctx))
+			for _, b := range append(results, prompt) {
+				to.holds(to.s, b, data)
+			}
+		})
+	}
+}
+
+func TestStagedCopiesReuseAHelpersQueueAndGiveItBack(t *testing.T) {
+	r := simRig(t, "gfx1100-smallbar,gfx1100-smallbar", hsa.WithSDMA(false))
+	peer, data := rigOn(t, r.rt, 1), ramp(64)
+	source, remote := r.holding(data), peer.holding(data)
+	streams := []*hsa.Stream{r.s, r.stream(), r.stream()}
+	queuesAfterTrim := func() uint64 {
+		r.ok(errors.Join(r.dev.Sync(r.ctx), peer.dev.Sync(r.ctx), peer.dev.Trim()))
+		return r.sim.Control.Counters().Queues
+	}
+	before := queuesAfterTrim()
+	for _, s := range streams {
+		r.ok(remote.CopyFrom(s, source))
+		r.ok(s.Sync(r.ctx))
+	}
+	if more := r.sim.Control.Counters().Queues - before; more != 1 {
+		t.Errorf("three copies in turn took %d queues, want 1", more)
+	}
+	if after := queuesAfterTrim(); after != before {
+		t.Errorf("Trim left %d queues of %d", after, before)
+	}
+
+	// With no memory for one, the helper's own streams have to share theirs.
+	limit := r.sim.Control.Counters().GTTBytes + 2<<20
+	r.sim.Control.Tune(func(k *simhook.Knobs) { k.GTTLimit = limit })
+	r.ok(source.Fill(r.s, 7))
+	r.ok(remote.CopyFrom(r.s, source))
+	r.ok(r.s.Sync(r.ctx))
+	peer.holds(peer.s, remote, slices.Repeat([]uint32{7}, len(data)))
+}
+
 func TestTrimKeepsAnEngineThatHasWork(t *testing.T) {
 	r := simRig(t, "gfx942,gfx942")
 	data := ramp(1<<18 + 1)
@@ -244,24 +321,6 @@ func TestOwnKernelsNeedNoVRAM(t *testing.T) {
 	r.sim.Control.Tune(func(k *simhook.Knobs) { k.VRAMLimit = 1 })
 	r.ok(x.Fill(r.s, 7))
 	r.holds(r.s, x, []uint32{7, 7, 7, 7})
-}
-
-func TestLargeTransfersOnAnyNumberOfCores(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	r := simRig(t, "gfx1100")
-	data := ramp(6<<20 + 3) // 24 MiB, for which three goroutines are worth it
-	x, got := r.alloc(len(data)), make([]uint32, len(data))
-	for _, cores := range []int{1, 4} {
-		runtime.GOMAXPROCS(cores)
-		data = data[1:]
-		part, err := x.Slice(0, len(data))
-		r.ok(err)
-		r.ok(part.Upload(r.s, data))
-		r.ok(part.Download(r.ctx, r.s, got[:len(data)]))
-		if !slices.Equal(got[:len(data)], data) {
-			t.Errorf("the data differ with %d cores", cores)
-		}
-	}
 }
 
 // pauseEngines stops some SDMA engines. Their queues must have been made.

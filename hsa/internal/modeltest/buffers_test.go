@@ -11,7 +11,7 @@ import (
 
 const (
 	maxBuffers = 12 // for each worker
-	// beyondStaging is more bytes than a stream's staging holds at once.
+	// beyondStaging is more bytes than a download or a relay stages at once.
 	beyondStaging = 5<<20 + 4096
 )
 

@@ -35,7 +35,11 @@ func (w *worker) overfill() {
 	default:
 		target = w.newBuffer(s.dev, deviceMemory, word, beyondStaging/word.size)
 		defer w.freeBuffer(target)
-		flood = func() { w.uploadTo(s, target.whole()) }
+		flood = func() {
+			for range 3 { // of which a stream stages two
+				w.uploadTo(s, target.whole())
+			}
+		}
 	}
 	w.order(s, target)
 	w.despite("the kernel", w.closeGate(s), flood)

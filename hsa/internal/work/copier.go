@@ -22,7 +22,18 @@ type copier struct {
 	closed  bool
 	awaited frontier // what its copies wait for
 	client  *Stream  // whose copies those are
+	filling bool     // it has a copy in parts, and not yet the last of them
 }
+
+// inParts describes a copy whose source is still being filled. Once it is submitted,
+// the first part runs, and each further one after a [copier.proceed].
+type inParts struct {
+	size   int     // of each but the last
+	copier *copier // that has taken the copy
+}
+
+// nobody keeps a copier that is to take no stream's copy.
+var nobody = new(Stream)
 
 // These say that another stream, or a trim, got to a copier first.
 var (
@@ -44,6 +55,9 @@ func (c *copier) keptBy() *Stream {
 
 // keeper is keptBy with the lock held.
 func (c *copier) keeper() *Stream {
+	if c.filling {
+		return nobody
+	}
 	c.awaited = c.awaited.unfinished()
 	if len(c.awaited) == 0 {
 		c.client = nil
@@ -65,7 +79,8 @@ func (c *copier) refusal(client *Stream) error {
 }
 
 // submit starts a stream's copy after some fences, with a signal that it then owns.
-func (c *copier) submit(client *Stream, dst, src Region, after []*fence, done *signal.Signal) (*fence, error) {
+// parts is nil if all the source is there.
+func (c *copier) submit(client *Stream, dst, src Region, parts *inParts, after []*fence, done *signal.Signal) (*fence, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.refusal(client); err != nil {
@@ -83,11 +98,15 @@ func (c *copier) submit(client *Stream, dst, src Region, after []*fence, done *s
 	for _, f := range holds {
 		command.After = append(command.After, f.signal)
 	}
+	if parts != nil {
+		command.Part, parts.copier = uint64(parts.size), c
+	}
 	if err := c.push(command); err != nil {
 		releaseAll(holds)
 		done.Free()
 		return nil, err
 	}
+	c.filling = parts != nil && parts.size < dst.Size()
 	for _, f := range holds {
 		c.awaited, c.client = c.awaited.with(f), client
 	}
@@ -95,6 +114,13 @@ func (c *copier) submit(client *Stream, dst, src Region, after []*fence, done *s
 	c.arm(f, done)
 	c.last.Store(f)
 	return f, nil
+}
+
+// proceed lets the next part of a copy run.
+func (c *copier) proceed() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.filling = !c.closed && c.sdma.Continue()
 }
 
 func (c *copier) push(command queue.Copy) error {

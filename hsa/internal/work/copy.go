@@ -57,10 +57,13 @@ func (s *Stream) copyStaged(limit Limit, dst, src Region) (*fence, error) {
 func (s *Stream) copySome(limit Limit, dst, src Region, fenced bool) (queued int, done *fence, err error) {
 	route, err := s.dev.routeOf(limit, dst, src)
 	if err == nil && len(route) > 0 {
-		queued, done, err = s.copyWithEngines(limit, route, dst, src)
+		queued, done, err = s.copyWithEngines(limit, route, dst, src, nil)
 	}
 	if err != nil || queued > 0 {
 		return queued, done, err
+	}
+	if err := s.leaveSharedQueue(); err != nil {
+		return 0, nil, err
 	}
 	done, err = s.copyWithKernel(limit, dst, src, fenced)
 	if err != nil {
@@ -71,7 +74,8 @@ func (s *Stream) copySome(limit Limit, dst, src Region, fenced bool) (queued int
 
 // copyWithEngines is copySome on a route. It queues nothing, with no error, if the
 // copy would hold up another stream's there or be held up by one, or has no queue.
-func (s *Stream) copyWithEngines(limit Limit, route route, dst, src Region) (queued int, last *fence, err error) {
+// Only a route of one channel takes a copy in parts.
+func (s *Stream) copyWithEngines(limit Limit, route route, dst, src Region, parts *inParts) (queued int, last *fence, err error) {
 	for {
 		gang, err := s.dev.copiersFor(limit, route, s.client())
 		if len(gang) == 0 {
@@ -88,7 +92,7 @@ func (s *Stream) copyWithEngines(limit Limit, route route, dst, src Region) (que
 			r.unlock()
 			return 0, nil, nil
 		}
-		queued, last, err = s.submitCopy(r, gang, dst, src)
+		queued, last, err = s.submitCopy(r, gang, dst, src, parts)
 		r.unlock()
 		full, isFull := errors.AsType[*fullError](err)
 		switch {
@@ -126,7 +130,7 @@ func (s *Stream) isGated(r *ring) bool {
 // submitCopy gives each copier an equal share of a copy, behind the stream's work,
 // until one refuses. The shares that have started become the stream's last
 // operation. The lock is held.
-func (s *Stream) submitCopy(r *ring, gang []*copier, dst, src Region) (queued int, last *fence, err error) {
+func (s *Stream) submitCopy(r *ring, gang []*copier, dst, src Region, parts *inParts) (queued int, last *fence, err error) {
 	const shareAlign = 256
 	s.commit()
 	dst.Alloc.NoteCopyTo()
@@ -137,7 +141,7 @@ func (s *Stream) submitCopy(r *ring, gang []*copier, dst, src Region) (queued in
 	for _, c := range gang {
 		to, from := dst.piece(queued, share), src.piece(queued, share)
 		var f *fence
-		f, err = c.submit(s.client(), to, from, past, r.takeSignal())
+		f, err = c.submit(s.client(), to, from, parts, past, r.takeSignal())
 		if err != nil {
 			break
 		}

@@ -9,16 +9,18 @@ import (
 // chunks. The caller is one of them. One core copies about 14 GB/s, and a PCIe 5
 // link carries four times that.
 type crew struct {
-	// staging is how many bytes the transfer may have in chunks. The crew works on
+	size int
+	// staging is how many bytes a download may have in chunks. The crew works on
 	// up to half of them, and the GPU on the rest.
 	staging int
-	tasks   chan task // nil if the caller is alone
+	tasks   chan task // nil if there is only one
 	helpers sync.WaitGroup
 }
 
 const (
 	maxCrew    = 4
 	maxStaging = 4 * maxCrew * chunkSize // for each, a task in hand and one to come
+	maxTasks   = 2 * maxBatch / streamingCopy
 )
 
 type task struct {
@@ -33,23 +35,22 @@ func (t task) run() {
 
 // newCrew returns a crew for a transfer of so many bytes, which must be dismissed.
 func newCrew(bytes int) *crew {
-	c := &crew{staging: min(max(bytes/4, windowSize), maxStaging)}
-	if bytes < windowSize {
-		return c
+	c := &crew{size: 1, staging: min(max(bytes/4, windowSize), maxStaging)}
+	if bytes > chunkSize {
+		c.tasks = make(chan task, maxTasks)
 	}
-	size := min(runtime.GOMAXPROCS(0), c.staging/chunkSize/2, maxCrew)
-	if size > 1 {
-		c.tasks = make(chan task, maxStaging/chunkSize)
+	if bytes >= windowSize {
+		c.size = min(runtime.GOMAXPROCS(0), c.staging/chunkSize/2, maxCrew)
 	}
-	for range size - 1 {
+	for range c.size - 1 {
 		c.helpers.Go(c.work)
 	}
 	return c
 }
 
-// depth returns how many tasks are worth having under way.
+// depth returns how many of a download's tasks are worth having under way.
 func (c *crew) depth() int {
-	if c.tasks == nil {
+	if c.size == 1 {
 		return 1
 	}
 	return c.staging / chunkSize / 2
@@ -63,7 +64,7 @@ func (c *crew) work() {
 
 // start has somebody call do, and returns what [crew.finish] takes.
 func (c *crew) start(do func()) (done <-chan struct{}) {
-	if c.tasks == nil {
+	if len(c.tasks) == cap(c.tasks) {
 		do()
 		return nil
 	}
@@ -72,13 +73,15 @@ func (c *crew) start(do func()) (done <-chan struct{}) {
 	return t.done
 }
 
-// finish lends a hand until a task is done.
-func (c *crew) finish(done <-chan struct{}) {
-	for !isDone(done) {
-		select {
-		case <-done:
-		case t := <-c.tasks:
-			t.run()
+// finish lends a hand until some tasks are done.
+func (c *crew) finish(tasks ...<-chan struct{}) {
+	for _, done := range tasks {
+		for !isDone(done) {
+			select {
+			case <-done:
+			case t := <-c.tasks:
+				t.run()
+			}
 		}
 	}
 }

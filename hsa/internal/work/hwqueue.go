@@ -38,7 +38,8 @@ type hwQueue struct {
 	priority kfd.Priority
 	masked   bool // one stream has it to itself
 	mask     []uint32
-	streams  atomic.Int32 // the user's, while they are open
+	streams  atomic.Int32 // the user's while they are open, or a relay's while it is queued
+	serves   *hwQueue     // see [Device.relayQueue], whose turn guards it
 
 	// setup is held across calls of the driver, while the ring is made, equipped
 	// or destroyed. Whoever changes ring or its equipment holds both locks.

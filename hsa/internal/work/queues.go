@@ -1,6 +1,7 @@
 package work
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -16,13 +17,18 @@ import (
 // in HIP. Each costs a context-save area of tens of megabytes.
 const sharedQueues = 4
 
+const priorities = int(kfd.HighPriority - kfd.LowPriority + 1)
+
 // queues are the places of a device's hardware queues, but for those with a mask.
 type queues struct {
-	shared [kfd.HighPriority - kfd.LowPriority + 1][sharedQueues]hwQueue
+	shared [priorities][sharedQueues]hwQueue
 	// spare runs the runtime's own short work while streams keep the others busy.
 	spare hwQueue
+	// relays run the kernels of other devices' copies through host memory. There is
+	// one for each shared queue of such a device.
+	relays [priorities * sharedQueues]hwQueue
 
-	choosing turn // held while a stream is given a shared queue
+	choosing turn // held while a stream is given a shared queue, or one of relays
 	lastID   atomic.Int32
 	warnOnce sync.Once
 }
@@ -30,6 +36,9 @@ type queues struct {
 func (qs *queues) init(d *Device) {
 	qs.choosing = newTurn()
 	qs.spare.dev = d
+	for i := range qs.relays {
+		qs.relays[i].dev = d
+	}
 	for priority := kfd.LowPriority; priority <= kfd.HighPriority; priority++ {
 		shared := qs.of(priority)
 		for i := range shared {
@@ -82,6 +91,9 @@ func byHarm(l load) int {
 	l.gated = !l.gated
 	return byStreams(l)
 }
+
+// byUse is 0 only for a queue that has no work, and that nobody is about to give any.
+func byUse(l load) int { return l.streams + l.backlog }
 
 // lightest returns the queue with the least load, and the least loaded of those
 // that have a ring, which is nil if none has. A tie goes to the latter.
@@ -174,6 +186,30 @@ func (d *Device) sideStream(gated bool) (*Stream, error) {
 	}
 	best, other := lightest(d.queues.of(kfd.NormalPriority), measure)
 	return d.ownStream(InPassing, best, other)
+}
+
+// relayQueue returns a queue whose work can only be waiting for what a queue of
+// another device does, or nil if there is none to have. The caller takes itself off
+// its streams again.
+func (d *Device) relayQueue(client *hwQueue) (*hwQueue, error) {
+	if err := d.system.take(InPassing, d.queues.choosing, "a stream"); err != nil {
+		return nil, err
+	}
+	defer d.queues.choosing.release()
+	relays := d.queues.relays[:]
+	best, other := lightest(relays, byUse)
+	for i := range relays {
+		if relays[i].serves == client {
+			best = &relays[i]
+		}
+	}
+	q, err := d.startOrShare(InPassing, best, cmp.Or(other, client))
+	if err != nil || q == client {
+		return nil, err
+	}
+	q.serves = client
+	q.streams.Add(1)
+	return q, nil
 }
 
 // StreamAfterAll returns a stream for work of the runtime's own that follows all

@@ -12,6 +12,10 @@ import (
 // device copies its half, through a few chunks of host memory that they use in
 // turn. They wait for each other on the GPU, so that the caller need not.
 //
+// A half that waits keeps an SDMA queue for itself. One that takes a kernel runs on
+// its stream's own queue, or on a helper on one that stands for it. So it holds up no
+// more than a kernel of that stream would.
+//
 // The copy belongs to its stream's device, the home. If any part of it will never
 // finish, the home fails. The others only help, and are let go: see [relay.rescue].
 type relay struct {
@@ -62,14 +66,6 @@ func (s *Stream) copyThroughHost(dst, src Region) (queued int, err error) {
 	return queued, nil
 }
 
-// waitsForHost is [Stream.isGated] for a caller without the lock.
-func (s *Stream) waitsForHost() bool {
-	s.queue.mu.Lock()
-	defer s.queue.mu.Unlock()
-	r := s.queue.ring
-	return r != nil && s.isGated(r)
-}
-
 // privateTail returns a fence of the stream's own device that follows all the
 // stream's work, and that no event stands for.
 func (s *Stream) privateTail() (*fence, error) {
@@ -87,12 +83,11 @@ func (s *Stream) privateTail() (*fence, error) {
 
 // prepare gets the streams and the chunks, so that none is lacking half-way.
 func (r *relay) prepare(client *Stream, from, to *Device, size int) (err error) {
-	gated := client.waitsForHost()
-	r.reader, err = from.relayStream(client, gated)
+	r.reader, err = from.relayStream(client)
 	if err != nil {
 		return err
 	}
-	r.writer, err = to.relayStream(client, gated)
+	r.writer, err = to.relayStream(client)
 	if err != nil {
 		return err
 	}
@@ -114,16 +109,32 @@ func (r *relay) prepare(client *Stream, from, to *Device, size int) (err error) 
 	return nil
 }
 
-func (d *Device) relayStream(client *Stream, gated bool) (*Stream, error) {
+func (d *Device) relayStream(client *Stream) (*Stream, error) {
 	if err := d.knownFailure(); err != nil {
 		return nil, err
 	}
-	s, err := d.sideStream(gated)
+	if d == client.dev {
+		return &Stream{dev: d, queue: client.queue, relaysFor: client}, nil
+	}
+	s, err := d.sideStream(false) // for its signals alone, until it needs a kernel
 	if err != nil {
 		return nil, err
 	}
 	s.relaysFor = client
 	return s, nil
+}
+
+// leaveSharedQueue comes before each kernel of a copy. It moves a relay's stream off a
+// queue of a helper's own streams, in which it has no packet yet, if it can.
+func (s *Stream) leaveSharedQueue() error {
+	if s.client().dev == s.dev || s.onRelayQueue || s.mark != nil {
+		return nil
+	}
+	q, err := s.dev.relayQueue(s.relaysFor.queue)
+	if q != nil {
+		s.queue, s.onRelayQueue = q, true
+	}
+	return err
 }
 
 // pass queues the copy of src to the chunk, and of the chunk to dst.
@@ -158,6 +169,11 @@ func (r *relay) link(s *Stream, f *fence) {
 }
 
 func (r *relay) finishQueueing() {
+	for _, s := range []*Stream{r.reader, r.writer} {
+		if s != nil && s.onRelayQueue {
+			s.queue.streams.Add(-1)
+		}
+	}
 	for _, c := range r.chunks {
 		r.home.system.putLater(c.View, c.filled, c.emptied)
 	}

@@ -13,7 +13,7 @@ import (
 // so that the CPU fills one while the GPU empties another.
 const (
 	chunkSize  = mem.MaxSmall
-	windowSize = 4 * chunkSize // a large transfer has more: see [newCrew]
+	windowSize = 4 * chunkSize // a large transfer has more: see [newCrew] and [upload]
 )
 
 // A chunk is staging memory, and what follows its last uses.
@@ -23,8 +23,12 @@ type chunk struct {
 	moved <-chan struct{} // the crew's
 }
 
+func stagingRequest(size int) mem.Request {
+	return mem.Request{Size: size, Kind: kfd.Host, Role: mem.Staging}
+}
+
 func (d *Device) newChunk(limit Limit, size int) (chunk, error) {
-	view, err := d.AllocWithin(limit, mem.Request{Size: size, Kind: kfd.Host, Role: mem.Staging})
+	view, err := d.AllocWithin(limit, stagingRequest(size))
 	return chunk{View: view}, err
 }
 
@@ -67,85 +71,41 @@ func (w *window) blocker(bytes, size int) *fence {
 	return w.uses[0].done
 }
 
-func (w *window) add(c chunk) {
+func (w *window) add(bytes int, done *fence) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.uses = append(w.uses, windowUse{bytes: c.Size, done: c.done})
-	w.bytes += c.Size
+	w.uses = append(w.uses, windowUse{bytes: bytes, done: done})
+	w.bytes += bytes
 }
 
-// Upload queues a copy of data into a pinned region of its size that the device
-// maps. It returns how many bytes are queued, which is all of them unless it fails.
-func (s *Stream) Upload(limit Limit, dst Region, data pitched.Bytes) (queued int, err error) {
-	if dst.Size() == 0 {
-		return 0, s.wouldAdmit(&noNeeds)
-	}
-	dst = dst.simplified()
-	crew := newCrew(dst.Size())
-	var filling []chunk // oldest first
-	defer func() {
-		crew.dismiss()
-		for _, c := range filling {
-			c.Alloc.Put()
-		}
-	}()
-	for begun := 0; queued < dst.Size(); {
-		hasRoom := len(filling) < crew.depth() && s.window.blocker(begun-queued+chunkSize, crew.staging) == nil
-		if begun < dst.Size() && (hasRoom || len(filling) == 0) {
-			c, err := s.chunkInWindow(limit, dst.piece(begun, chunkSize).Size(), crew.staging)
-			if err == nil {
-				bytes, first := c.Bytes(), begun
-				c.moved = crew.start(func() { data.Gather(bytes, first) })
-				filling = append(filling, c)
-				begun += c.Size
-				continue
-			}
-			if len(filling) == 0 || !mem.IsShortage(err) { // or else fewer chunks will do
-				return queued, err
-			}
-		}
-		oldest := filling[0]
-		crew.finish(oldest.moved)
-		filling = filling[1:]
-		if err := s.send(limit, dst.piece(queued, chunkSize), oldest); err != nil {
-			return queued, err
-		}
-		queued += oldest.Size
-	}
-	return queued, nil
-}
-
-// chunkInWindow returns a new chunk, once a window of some size has room for it.
-func (s *Stream) chunkInWindow(limit Limit, bytes, size int) (chunk, error) {
+// awaitWindow waits until so many more bytes are within a size.
+func (s *Stream) awaitWindow(limit Limit, bytes, size int) error {
 	for f := s.window.blocker(bytes, size); f != nil; f = s.window.blocker(bytes, size) {
 		if err := s.dev.awaitFence(limit, "waiting for a staging buffer", f); err != nil {
-			return chunk{}, err
+			return err
 		}
 	}
-	return s.dev.newChunk(limit, bytes)
-}
-
-// send queues the copy of a full chunk to dst, and sees to the chunk's return.
-func (s *Stream) send(limit Limit, dst Region, c chunk) (err error) {
-	c.done, err = s.copyStaged(limit, dst, dst.packedIn(c.View))
-	if err == nil {
-		s.window.add(c)
-	}
-	s.dev.system.putLater(c.View, c.done)
-	return err
+	return nil
 }
 
 // uploadChunk has fill write one chunk of any size, and queues its copy to dst.
 func (s *Stream) uploadChunk(limit Limit, dst Region, fill func(chunk []byte) error) error {
-	c, err := s.chunkInWindow(limit, dst.Size(), windowSize)
+	if err := s.awaitWindow(limit, dst.Size(), windowSize); err != nil {
+		return err
+	}
+	c, err := s.dev.newChunk(limit, dst.Size())
 	if err != nil {
 		return err
 	}
-	if err := fill(c.Bytes()); err != nil {
-		c.Alloc.Put()
-		return err
+	err = fill(c.Bytes())
+	if err == nil {
+		c.done, err = s.copyStaged(limit, dst, dst.packedIn(c.View))
 	}
-	return s.send(limit, dst, c)
+	if err == nil {
+		s.window.add(c.Size, c.done)
+	}
+	s.dev.system.putLater(c.View, c.done)
+	return err
 }
 
 // Download waits for the stream's work, and copies a pinned region that the device

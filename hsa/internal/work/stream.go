@@ -27,8 +27,9 @@ type Stream struct {
 	id    int // 0 for the runtime's own
 	// relaysFor is set for a stream of a relay, to the one whose copy that is. The
 	// relay itself looks after the other devices' fences that the stream waits for.
-	relaysFor *Stream
-	window    window
+	relaysFor    *Stream
+	onRelayQueue bool // see [Stream.leaveSharedQueue]
+	window       window
 
 	// queue.mu guards the rest. The stream's past is its packets in the queue,
 	// followed by the fences in after.
