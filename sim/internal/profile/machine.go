@@ -39,7 +39,7 @@ type Machine struct {
 type GPU struct {
 	Node        int
 	ID          uint32 // gpu_id
-	Target      string // "gfx1100"; empty if a replayed kernel did not say
+	Target      string // "gfx1100"; may be empty if a replayed kernel did not say
 	Product     string // may be empty in a replay
 	RenderMinor int
 	VRAM        uint64 // bytes
@@ -121,6 +121,10 @@ func describe(i int, nodes []*node) GPU {
 	}
 	for _, p := range n.props {
 		g.Properties[p.key] = n.props.get(p.key)
+	}
+	// Early kernels did not print the target. A chip's PCI ids are a block of 32.
+	if own := n.chip.numbers; g.Properties["gfx_target_version"] == 0 && g.Properties["device_id"]/32 == own["device_id"]/32 {
+		g.Properties["gfx_target_version"] = own["gfx_target_version"]
 	}
 	if v := g.Properties["gfx_target_version"]; v != 0 {
 		g.Target = fmt.Sprintf("gfx%d%x%x", v/10000, v/100%100, v%100)

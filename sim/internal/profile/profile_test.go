@@ -149,6 +149,15 @@ func TestReplayOfAWholeTreeChangesNothing(t *testing.T) {
 	}
 }
 
+func TestReplayKnowsAVegaByItsPCIID(t *testing.T) {
+	for device, want := range map[int]string{0x6860: "gfx900", 0x67df: ""} {
+		m, err := Replay(topotest.New(90000).Set(1, "gfx_target_version", 0).Set(1, "device_id", device).FS(), nil)
+		if err != nil || m.GPUs[0].Target != want {
+			t.Errorf("%#x gave %+v, %v", device, m, err)
+		}
+	}
+}
+
 func TestReplayCompletesPartialCaptures(t *testing.T) {
 	for _, capture := range []string{"vangogh-no-cpu-node", "vega10-old-kernel", "three-radeons", "assembled-mi300x-mi350x", "mi210-xgmi", "mi300x-cpx"} {
 		made := topotest.New(100303, 90010, 90010).Set(1, "caches_count", 9).Link("io_links", 1, 2, 11, 15, 0).Link("io_links", 1, 3, 11, 15, 0).Deny(2)
