@@ -17,7 +17,7 @@ type sourceFlags struct{ topology, sim *string }
 func addSourceFlags(c *cli.Command) sourceFlags {
 	return sourceFlags{
 		c.String("topology", "", "describe the snapshot, topology directory or FreeBSD sysctl dump at `PATH`; - is standard input"),
-		c.String("sim", "", "describe simulated GPUs of each `PROFILE`, with commas: "+strings.Join(sim.Profiles(), " ")),
+		c.String("sim", "", "describe one simulated GPU for each `PROFILE` in a list with commas; the profiles are "+strings.Join(sim.Profiles(), " ")),
 	}
 }
 

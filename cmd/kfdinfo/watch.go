@@ -23,7 +23,7 @@ type watchFlags struct {
 
 func addWatchFlags(c *cli.Command) watchFlags {
 	return watchFlags{
-		c.Bool("watch", false, "show each GPU's usage and processes, again and again"),
+		c.Bool("watch", false, "show each GPU's usage and processes, and keep updating them"),
 		c.Duration("interval", time.Second, "with -watch, the `TIME` between frames"),
 		c.Uint("count", 0, "with -watch, stop after `N` frames"),
 	}
