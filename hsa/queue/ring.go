@@ -1,6 +1,6 @@
 // Package queue runs the rings through which a process gives work to a GPU without a
-// system call. It lies on package kfd, the interface to AMD's Kernel Fusion Driver
-// (KFD). There are three kinds of queue:
+// system call. It is built on package kfd, the interface to AMD's Kernel Fusion
+// Driver (KFD). There are three kinds of queue:
 //
 //   - [AQL] launches kernels, with packets of the Architected Queuing Language.
 //   - [SDMA] copies memory, on one of the GPU's system DMA engines.

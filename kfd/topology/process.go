@@ -28,8 +28,8 @@ type Usage struct {
 	// Thread is set only on FreeBSD: the thread that opened KFD, by which the
 	// driver knows the process.
 	Thread int
-	// OtherQueues counts those of which FreeBSD tells neither the kind nor the
-	// GPU. They stand with the first GPU that the process has.
+	// OtherQueues counts the queues for which FreeBSD tells neither the kind nor the
+	// GPU. They are all listed under the process's first GPU.
 	OtherQueues int
 }
 
