@@ -94,7 +94,7 @@ func (s *Stream) fillLine(limit Limit, dst Region, element []byte) (queued int, 
 
 // fillByDoubling serves an element of any size.
 func (s *Stream) fillByDoubling(limit Limit, dst Region, element []byte) (queued int, err error) {
-	queued, err = s.Upload(limit, dst.piece(0, len(element)), pitched.Contiguous(element))
+	queued, err = s.uploadAtOnce(limit, dst.piece(0, len(element)), pitched.Contiguous(element))
 	for err == nil && queued < dst.Size() {
 		next := dst.piece(queued, queued)
 		var copied int

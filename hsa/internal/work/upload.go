@@ -59,6 +59,11 @@ func (s *Stream) Upload(limit Limit, dst Region, data pitched.Bytes) (queued int
 		u.window = max(2*u.batchSize, windowSize)
 		return u.run()
 	}
+	return s.uploadAtOnce(limit, dst, data)
+}
+
+// uploadAtOnce is [Stream.Upload] through one chunk.
+func (s *Stream) uploadAtOnce(limit Limit, dst Region, data pitched.Bytes) (queued int, err error) {
 	gather := func(chunk []byte) error {
 		data.Gather(chunk, 0)
 		return nil
@@ -66,7 +71,7 @@ func (s *Stream) Upload(limit Limit, dst Region, data pitched.Bytes) (queued int
 	if err := s.uploadChunk(limit, dst, gather); err != nil {
 		return 0, err
 	}
-	return size, nil
+	return dst.Size(), nil
 }
 
 func (u *upload) run() (queued int, err error) {
