@@ -14,7 +14,7 @@ import (
 )
 
 // OneGPU has a profile for each code object of an example's bundle, and those of FreeBSD.
-var OneGPU = []string{"gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201", "gfx1103-freebsd", "gfx1151-freebsd"}
+var OneGPU = []string{"gfx906", "gfx908", "gfx90a", "gfx942", "gfx1010", "gfx1030", "gfx1100", "gfx1201", "gfx1103-freebsd", "gfx1151-freebsd"}
 
 // Check runs an example on each simulated machine, and demands a last line that
 // has the summary and owns up to the simulator. It then runs it on the first
