@@ -6,12 +6,16 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/internal/testutil/corpus"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/sim/internal/isa/asm/llvmmc"
@@ -119,17 +123,94 @@ func TestOracleCorpusDecodesAsInLLVM(t *testing.T) {
 	}
 }
 
+// ownSamples leaves out of a set's samples those that an earlier set decodes in the same way.
+func ownSamples(set *Set) []Words {
+	alike := slices.DeleteFunc(slices.Clone(Sets[:slices.Index(Sets, set)]), func(s *Set) bool {
+		unified := s.Accum == UnifiedAccum
+		return s.Family != set.Family || unified != (set.Accum == UnifiedAccum) || s.RDNA1 != set.RDNA1 || s.ArchitectedScratch != set.ArchitectedScratch
+	})
+	return slices.DeleteFunc(set.Samples(), func(w Words) bool {
+		l := Find(set.layouts, w[0])
+		key := opcodeKey{l.Encoding, l.opcode(&w)}
+		return slices.ContainsFunc(alike, func(s *Set) bool {
+			s.once.Do(s.load)
+			return s.opcodes[key].name == set.opcodes[key].name && slices.Equal(s.opcodes[key].slots, set.opcodes[key].slots)
+		})
+	})
+}
+
+// Only one processor of each set is swept for the table. LLVM must give each of
+// the others the same opcodes out of all that their family has, and must give a
+// generic processor none that a chip which it covers lacks.
+func TestOracleProcessorsHaveTheOpcodesOfTheirSets(t *testing.T) {
+	samples := map[Family][][]uint32{}
+	for _, set := range Sets {
+		for _, w := range ownSamples(set) {
+			if l := Find(set.layouts, w[0]); !l.Opaque() && l.Encoding != VOPD {
+				samples[set.Family] = append(samples[set.Family], append(w[:l.Dwords:l.Dwords], nop))
+			}
+		}
+	}
+	known := map[string][]string{}
+	mnemonics := func(processor string, family Family) []string {
+		if known[processor] == nil {
+			lines, err := llvmmc.Disassemble(testenv.Program(t, "llvm-mc-22"), processor, true, samples[family])
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, line := range lines {
+				name, _, _ := strings.Cut(line.Text, " ")
+				known[processor] = append(known[processor], name)
+			}
+		}
+		return known[processor]
+	}
+	for _, name := range processorsOfLLVM(t) {
+		chip := gfx.ByName(name)
+		if !chip.Supported() {
+			continue
+		}
+		set, err := ForTarget(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		own := mnemonics(name, set.Family)
+		if diff := cmp.Diff(mnemonics(set.Name, set.Family), own); diff != "" {
+			t.Errorf("opcodes (-%s +%s):\n%s", set.Name, name, diff)
+		}
+		if chip.Generic == "" {
+			continue
+		}
+		for i, generic := range mnemonics(chip.Generic, set.Family) {
+			if generic != "" && generic != own[i] {
+				t.Errorf("%s has %s where %s has %q", chip.Generic, generic, name, own[i])
+			}
+		}
+	}
+	if len(known) < 35 {
+		t.Errorf("only %d processors were compared", len(known))
+	}
+}
+
+func processorsOfLLVM(t *testing.T) []string {
+	help, err := exec.CommandContext(t.Context(), testenv.Program(t, "llvm-mc-22"), "-triple=amdgcn", "-mcpu=help").CombinedOutput()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return slices.Compact(regexp.MustCompile(`gfx\w{3,4}\b`).FindAllString(string(help), -1))
+}
+
 // crashesLLVM matches opcodes on which llvm-mc 22 dies if an operand is of the wrong kind.
 var crashesLLVM = regexp.MustCompile(`accvgpr|s_barrier|s_get_barrier|mfma|wmma`)
 
-// Every opcode is tried with a quarter of its bits flipped in turn, which moves
-// every register, sets every modifier, and reaches constants and extensions.
+// Every opcode is tried, in the first set that has it, with a quarter of its bits flipped
+// in turn, which moves every register, sets every modifier, and reaches constants and extensions.
 func TestOracleEveryOpcodeDecodesAsInLLVM(t *testing.T) {
 	for _, set := range Sets {
 		t.Run(set.Name, func(t *testing.T) {
 			t.Parallel()
 			var groups [][]uint32
-			for n, w := range set.Samples() {
+			for n, w := range ownSamples(set) {
 				l := Find(set.layouts, w[0])
 				w[l.Dwords] = 0x06061234 // a literal, or the fields of SDWA
 				groups = append(groups, slices.Clone(w[:MaxSize/4]))
