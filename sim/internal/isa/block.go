@@ -175,7 +175,11 @@ func (c *core) fetch(pc uint64) (*asm.Inst, []byte) {
 		if err == nil {
 			return in, code[:in.Size]
 		}
-		if !errors.Is(err, asm.ErrTruncated) {
+		switch {
+		case errors.Is(err, asm.ErrTruncated):
+		case errors.Is(err, asm.ErrUnknownOpcode) && c.isTooNew():
+			panic(c.unimplemented(tooNew))
+		default:
 			panic(illegalInstruction)
 		}
 	}

@@ -74,7 +74,7 @@ func (o *bufferOperands) access(w *wave) bufferAccess {
 	bytesLeft := d.count() - min(d.count(), scalarOffset)
 	var addLane bool
 	if w.set.Family == asm.GFX9 {
-		addLane = a.applyCDNA(w.set, o, d, bytesLeft)
+		addLane = a.applyGFX9(w.set, o, d, bytesLeft)
 	} else {
 		addLane = a.applyRDNA(w.set.Family, o, d, bytesLeft)
 	}
@@ -91,9 +91,9 @@ func (o *bufferOperands) access(w *wave) bufferAccess {
 	return a
 }
 
-// applyCDNA applies the rules of a family in which the instruction chooses the
+// applyGFX9 applies the rules of a family in which the instruction chooses the
 // range check. It reports whether the lane's number is added to the index.
-func (a *bufferAccess) applyCDNA(set *asm.Set, o *bufferOperands, d *resource, bytesLeft uint64) (addLane bool) {
+func (a *bufferAccess) applyGFX9(set *asm.Set, o *bufferOperands, d *resource, bytesLeft uint64) (addLane bool) {
 	indexed, swizzled := o.indexReg >= 0, field(d[1], 31, 1) != 0
 	addLane = d.addsLane()
 	if set.ArchitectedScratch { // as AMD's own simulator has it from a gfx950, against the manuals
@@ -128,7 +128,7 @@ const (
 	checkBytes
 )
 
-// applyRDNA is applyCDNA for the families in which the descriptor chooses.
+// applyRDNA is applyGFX9 for the families in which the descriptor chooses.
 func (a *bufferAccess) applyRDNA(family asm.Family, o *bufferOperands, d *resource, bytesLeft uint64) (addLane bool) {
 	indexed, element := o.indexReg >= 0, [...]uint64{1, 4, 4, 16}[field(d[1], 30, 2)]
 	addLane = d.addsLane()

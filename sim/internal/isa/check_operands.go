@@ -17,7 +17,7 @@ type usage struct {
 	memory    *memoryUsage  // if it accesses memory
 	steers    bool          // it branches, or reaches the wave's hardware state
 	testsVCC  bool          // it branches on whether VCC is zero
-	indexable bool          // CDNA's indexing mode applies to it
+	indexable bool          // GFX9's indexing mode applies to it
 	relative  *relativeMove // if m0 always indexes it
 }
 
@@ -215,7 +215,7 @@ func (u *usage) relativeTo(w *wave) *usage {
 	return u.shifted(w, [3]int{u.relative.from(m0)}, u.relative.to(m0))
 }
 
-// indexedBy returns the usage in CDNA's indexing mode.
+// indexedBy returns the usage in GFX9's indexing mode.
 func (u *usage) indexedBy(w *wave) *usage {
 	index, enabled := int(field(w.s[asm.M0], 0, 8)), field(w.s[asm.M0], 12, 4)
 	offset := func(operand int) int { return index * int(enabled>>operand&1) }

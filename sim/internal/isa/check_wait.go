@@ -17,7 +17,7 @@ import (
 type stream uint8
 
 const (
-	// These complete in the order of their issue. On CDNA the stores are among
+	// These complete in the order of their issue. On GFX9 the stores are among
 	// the vector loads; RDNA counts them apart, and no register waits for them.
 	vectorStream stream = iota
 	ldsStream

@@ -18,7 +18,7 @@ type bufferFormat struct {
 // list them the other way.
 type channelWidths [4]uint8
 
-// A numberFormat says what a channel's bits stand for. The values are CDNA's.
+// A numberFormat says what a channel's bits stand for. The values are GFX9's.
 type numberFormat uint8
 
 const (
@@ -32,7 +32,7 @@ const (
 	floating
 )
 
-// dataFormats is indexed by CDNA's number. RDNA keeps the order.
+// dataFormats is indexed by GFX9's number. RDNA keeps the order.
 var dataFormats = [16]channelWidths{
 	{}, {8}, {16}, {8, 8}, {32}, {16, 16}, {11, 11, 10}, {10, 11, 11}, {2, 10, 10, 10}, {10, 10, 10, 2},
 	{8, 8, 8, 8}, {32, 32}, {16, 16, 16, 16}, {32, 32, 32}, {32, 32, 32, 32},

@@ -187,7 +187,7 @@ func TestDivision(t *testing.T) {
 }
 
 func TestFlushToZeroBuild(t *testing.T) {
-	for _, target := range []string{"gfx90a", "gfx1100"} {
+	for _, target := range []string{"gfx900", "gfx90a", "gfx1100"} {
 		checkDivision(t, load(t, "flush.bundle", target, "divide32"), 8, 23, singleFromBits, func(x float32) float32 {
 			if math.Abs(float64(x)) < 0x1p-126 {
 				return x * 0
@@ -201,7 +201,7 @@ func TestFlushToZeroBuild(t *testing.T) {
 // and those at the edges fewer, so inactive lanes would add twice.
 func TestInitialState(t *testing.T) {
 	for file, targets := range map[string][]string{
-		"kernels.bundle": targets, "wave64.bundle": {"gfx1030", "gfx1100", "gfx1201"}, "preload.bundle": {"gfx90a", "gfx942"},
+		"kernels.bundle": targets, "wave64.bundle": {"gfx1010", "gfx1030", "gfx1100", "gfx1201"}, "preload.bundle": {"gfx90a", "gfx942"},
 	} {
 		for _, target := range targets {
 			for _, group := range [][3]uint16{{11, 3, 1}, {3, 1, 11}, {5, 6, 7}} {

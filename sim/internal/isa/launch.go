@@ -108,6 +108,9 @@ func newLaunch(d *Dispatch) (*launch, error) {
 		l.reported = new(sync.Map)
 	}
 	l.descriptor = parseDescriptor(&d.Descriptor, d.DescriptorAddr, set)
+	if d.isTooNew() { // it has neither bit, and clamps as RDNA4 does
+		l.mode = l.mode&^modeIEEE | modeClampNaN
+	}
 	items := 1
 	for i, size := range d.Workgroup {
 		if items *= int(size); items == 0 || items > 1024 {

@@ -51,8 +51,8 @@ func TestOracleLibrariesUseNoMissingOpcode(t *testing.T) {
 			}
 		}
 	}
-	if len(found) < 3 {
-		t.Errorf("the files have code for %d instruction sets, want 3", len(found))
+	if len(found) < 7 {
+		t.Errorf("the files have code for %d instruction sets, want 7", len(found))
 	}
 	for set, c := range found {
 		t.Logf("%s: %d instructions, with %d opcodes", set.Name, c.instructions, len(c.users))

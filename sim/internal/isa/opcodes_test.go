@@ -64,9 +64,9 @@ func TestOperandTypesAgreeWithLLVM(t *testing.T) {
 	}
 }
 
-// clearsHighHalfOnCDNA is what LLVM's zeroesHigh16BitsOfDest lists for gfx9,
+// clearsHighHalfOnGFX9 is what LLVM's zeroesHigh16BitsOfDest lists for gfx9,
 // with the legacy forms and the conversions that it leaves out.
-var clearsHighHalfOnCDNA = regexp.MustCompile(`_legacy_|^v_(cvt_(f16_(f32|[ui]16)|(norm_)?[ui]16_f16)|sat_pk_u8_i16` +
+var clearsHighHalfOnGFX9 = regexp.MustCompile(`_legacy_|^v_(cvt_(f16_(f32|[ui]16)|(norm_)?[ui]16_f16)|sat_pk_u8_i16` +
 	`|(rcp|rsq|sqrt|log|exp|sin|cos|floor|ceil|trunc|rndne|fract|frexp_mant|frexp_exp_i16|ldexp|mul)_f16` +
 	`|(add|sub|subrev)_[uf]16|mul_lo_u16|(min|max)_[uif]16|(lshl|lshr|ashr)rev_[bi]16)$`)
 
@@ -85,7 +85,7 @@ func TestEvery16BitResultKeepsOrClearsTheHighHalf(t *testing.T) {
 			dst := &b.wave().v[in.Args[asm.Dst].Reg][5]
 			*dst = old << 16
 			want := uint32(old)
-			if set.Family == asm.GFX9 && clearsHighHalfOnCDNA.MatchString(in.Name) || set.Family == asm.GFX10 && in.Name == "v_sat_pk_u8_i16" {
+			if set.Family == asm.GFX9 && clearsHighHalfOnGFX9.MatchString(in.Name) || set.Family == asm.GFX10 && in.Name == "v_sat_pk_u8_i16" {
 				want = 0
 			}
 			if err := b.finish(); err != nil || *dst>>16 != want {

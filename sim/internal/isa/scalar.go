@@ -18,7 +18,7 @@ type scalarOp struct {
 
 type scalarFunc func(w *wave, a, b uint64) uint64
 
-// scalarOps holds each operation under RDNA3's name, or CDNA's if it lacks it.
+// scalarOps holds each operation under RDNA3's name, or GFX9's if it lacks it.
 var scalarOps = map[string]scalarOp{}
 
 // scalarSpellings turns the other families' names into those.

@@ -66,7 +66,7 @@ const (
 	modeClampNaN      = 1 << 8
 	modeIEEE          = 1 << 9
 	modeHalfSaturates = 1 << 23
-	modeIndexing      = 1 << 27 // CDNA: m0 indexes vector registers
+	modeIndexing      = 1 << 27 // GFX9: m0 indexes vector registers
 )
 
 // Bits of the STATUS register.

@@ -217,7 +217,7 @@ func (op *vectorOp) usesFloats() bool {
 }
 
 // clearsHighHalf reports whether a 16-bit result zeroes the rest of its
-// register, as it does in the instructions that CDNA inherited from GCN3.
+// register, as it does in the instructions that GFX9 inherited from GCN3.
 func (c *core) clearsHighHalf(in *asm.Inst) bool {
 	const firstLongOnly = 0x1c0 // below it, VOP3 repeats the short encodings
 	if c.set.Family == asm.GFX10 {

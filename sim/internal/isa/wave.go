@@ -36,7 +36,7 @@ type wave struct {
 	v           []vec
 	scc         bool
 	hwreg       [64]uint32
-	flatScratch uint64 // CDNA keeps it in s instead
+	flatScratch uint64 // GFX9 keeps it in s instead
 
 	scratchBase uint64 // of the wave's own slot
 	signalled   uint64 // number of the last barrier that it signalled

@@ -3,6 +3,7 @@ package asm
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"strings"
 )
 
@@ -11,8 +12,10 @@ const MaxSize = 12
 
 // The errors of Decode.
 var (
-	ErrIllegal   = errors.New("illegal instruction")
-	ErrTruncated = errors.New("truncated instruction")
+	ErrIllegal = errors.New("illegal instruction")
+	// ErrUnknownOpcode is an ErrIllegal in a valid encoding.
+	ErrUnknownOpcode = fmt.Errorf("%w: unknown opcode", ErrIllegal)
+	ErrTruncated     = errors.New("truncated instruction")
 )
 
 // Fields that are the same in every family that has them.
@@ -25,7 +28,7 @@ var (
 	fieldOpSelHi  = at(59, 2)
 	fieldNeg      = at(61, 3)
 
-	// CDNA's scalar memory instructions say which offsets they have.
+	// GFX9's scalar memory instructions say which offsets they have.
 	fieldSOffsetOn = at(14, 1)
 	fieldImmOn     = at(17, 1)
 )
@@ -57,7 +60,7 @@ func (s *Set) Decode(code []byte, wave64 bool) (*Inst, error) {
 	}
 	in := d.operands(l)
 	if in == nil {
-		return nil, ErrIllegal
+		return nil, ErrUnknownOpcode
 	}
 	in.Size = 4 * l.Dwords
 	switch l.Encoding {
@@ -82,7 +85,7 @@ func (s *Set) Decode(code []byte, wave64 bool) (*Inst, error) {
 	case VOPD:
 		second := in
 		if in = d.operands(&dualFirst); in == nil {
-			return nil, ErrIllegal
+			return nil, ErrUnknownOpcode
 		}
 		// The two destinations differ in their lowest bit.
 		second.Args[Dst].Reg |= ^in.Args[Dst].Reg & 1

@@ -40,7 +40,7 @@ const (
 // Scalar operand codes. The decoder gives M0 and Null these numbers on every
 // family, though RDNA3 swapped them.
 const (
-	FlatScratch  = 102 // CDNA only
+	FlatScratch  = 102 // GFX9 only
 	VCC          = 106
 	TTMP0        = 108
 	M0           = 124

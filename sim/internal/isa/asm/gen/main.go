@@ -245,7 +245,7 @@ func describe(l *asm.Layout, line string) (string, bool) {
 				return "", false // LLVM disassembles a vector register there too
 			}
 			if first == 0 && l.Encoding == asm.SMEM && strings.HasPrefix(out[len(out)-1], "b") {
-				role = asm.Offset // CDNA, from the immediate's field
+				role = asm.Offset // GFX9, from the immediate's field
 			}
 			if role >= asm.NumRoles {
 				return "", false
