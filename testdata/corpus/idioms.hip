@@ -193,8 +193,12 @@ INLINE u32 pack16(u16 low, u16 high) { return (u32)high << 16 | low; }
 KERNEL packing_intrinsics(u32 *out, const u32 *in, const float *real) {
   u32 i = global_id(), a = in[3 * i], b = in[3 * i + 1], c = in[3 * i + 2], *o = out + 10 * i;
   float x = real[i], y = real[i ^ 1]; // within the range of normal f16
-#ifdef __AMDGCN__
+#ifdef HAS_DOTS
   o[0] = __builtin_amdgcn_udot8(a, b, c, false);
+#else
+  o[0] = dot<4, u32>(a, b, c);
+#endif
+#ifdef __AMDGCN__
   o[1] = __builtin_amdgcn_lerp(a, b, c);
   o[2] = __builtin_amdgcn_sad_u16(a, b, c);
   o[3] = bits<u32>(__builtin_amdgcn_cvt_pk_i16(a, b));
@@ -204,7 +208,6 @@ KERNEL packing_intrinsics(u32 *out, const u32 *in, const float *real) {
   o[7] = bits<u32>(__builtin_amdgcn_fmed3f(x, y, 100));
 #else
   auto truncated = [](float f) { return bits<u16>((f16)bits<float>(bits<u32>(f) & ~0x1fffu)); };
-  o[0] = dot<4, u32>(a, b, c);
   o[1] = mean_bytes(a, b, c);
   o[2] = gap16(a, b) + gap16(a >> 16, b >> 16) + c;
   o[3] = pack16(clamp<i32>(a, -32768, 32767), clamp<i32>(b, -32768, 32767));
@@ -215,7 +218,7 @@ KERNEL packing_intrinsics(u32 *out, const u32 *in, const float *real) {
 #endif
 #if defined(__GFX11__) || defined(__GFX12__)
   o[8] = __builtin_amdgcn_sudot8(true, a, true, b, c, false), o[9] = dot<16, i32>(a, b, c);
-#elif defined(__AMDGCN__)
+#elif defined(HAS_DOTS)
   o[8] = __builtin_amdgcn_sdot8(a, b, c, false);
   o[9] = __builtin_amdgcn_sdot2(bits<vec<i16, 2>>(a), bits<vec<i16, 2>>(b), c, false);
 #else

@@ -14,7 +14,7 @@ KERNEL layer_norm(float *out, const float *in, const float *gain, const float *b
 INLINE i32 dot4(u32 a, u32 b, i32 sum) {
 #if defined(__GFX11__) || defined(__GFX12__)
   return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
-#elif defined(__AMDGCN__)
+#elif defined(HAS_DOTS)
   return __builtin_amdgcn_sdot4(a, b, sum, false);
 #else
   for (int j = 0; j < 32; j += 8) sum += (i8)(a >> j) * (i8)(b >> j);

@@ -81,6 +81,9 @@ KERNEL byte_intrinsics(u32 *out, const u32 *in) {
 KERNEL dot_halves(float *out, const vec<i8, 4> *in) {
   vec<f16, 4> v = __builtin_convertvector(in[global_id()], vec<f16, 4>);
   float sum = global_id();
-  out[global_id()] = ON_GPU(__builtin_amdgcn_fdot2(v.xy, v.zw, sum, false),
-                            (float)v.x * (float)v.z + (float)v.y * (float)v.w + sum);
+#ifdef HAS_DOTS
+  out[global_id()] = __builtin_amdgcn_fdot2(v.xy, v.zw, sum, false);
+#else
+  out[global_id()] = (float)v.x * (float)v.z + (float)v.y * (float)v.w + sum;
+#endif
 }

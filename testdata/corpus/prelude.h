@@ -16,6 +16,11 @@ template <class T, int N> using vec = T __attribute__((ext_vector_type(N)));
 #define INLINE static __device__ inline __attribute__((always_inline))
 #define CALLED static __device__ __attribute__((noinline))
 
+// The host, gfx900 and gfx1010 have no dot products.
+#if __has_builtin(__builtin_amdgcn_udot8)
+#define HAS_DOTS
+#endif
+
 // Without contraction each operation rounds as IEEE 754 says, so the host and
 // the GPU must agree bit for bit. Kernels ask for fusion by calling fma.
 #pragma clang fp contract(off)

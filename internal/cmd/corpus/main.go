@@ -38,7 +38,7 @@ func main() { os.Exit(run(os.Args[1:], os.Stdout, os.Stderr)) }
 func run(args []string, stdout, stderr io.Writer) int {
 	c := cli.New("corpus", synopsis, examples, stdout, stderr)
 	r := &runner{stdout: c.Stdout, builds: corpus.Matrix(), kernels: regexp.MustCompile("")}
-	c.Func("builds", "a `list` of TARGET-LEVEL[-wave64][-clang] (default: those that the tests use)", r.setBuilds)
+	c.Func("builds", "a `list` of TARGET-LEVEL[-wave64][-clang|-generic], or all (default: those that the tests use)", r.setBuilds)
 	c.Func("kernel", "run only the kernels whose names match this `regexp`", func(s string) (err error) {
 		r.kernels, err = regexp.Compile(s)
 		return err

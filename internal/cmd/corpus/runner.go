@@ -36,6 +36,10 @@ type runner struct {
 }
 
 func (r *runner) setBuilds(list string) error {
+	if list == "all" {
+		r.builds = corpus.WholeMatrix()
+		return nil
+	}
 	r.builds = nil
 	for name := range strings.SplitSeq(list, ",") {
 		b, err := corpus.ParseBuild(name)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/gokfd/gokfd/internal/gfx"
 )
 
 // A Build is one way to compile a program for a GPU.
@@ -12,18 +14,27 @@ type Build struct {
 	Level  string // "O0" or "O3"
 	Wave64 bool   // on a target whose default is 32 lanes
 	Clang  bool   // by clang-22, not hipRTC
+	// Generic builds, which only clang can make, are for the generic processor that covers Target.
+	Generic bool
 }
 
 // Targets has one processor of each family.
 var Targets = []string{"gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"}
 
-// Matrix returns every family at both levels, each generation of RDNA in wave64,
-// and RDNA3.5 and RDNA4 by clang too, which uses more of their instructions.
+// OldTargets has one processor of each family that ROCm has dropped.
+var OldTargets = []string{"gfx900", "gfx908", "gfx1010"}
+
+// Matrix returns the builds that the tests use by default: Targets at both levels,
+// OldTargets optimised, RDNA2 to RDNA4 in wave64, and RDNA3.5 and RDNA4 by clang
+// too, which uses more of their instructions.
 func Matrix() []Build {
 	var builds []Build
 	for _, target := range Targets {
 		clang := target == "gfx950" // which this hipRTC does not know
 		builds = append(builds, Build{Target: target, Level: "O3", Clang: clang}, Build{Target: target, Level: "O0", Clang: clang})
+	}
+	for _, target := range OldTargets {
+		builds = append(builds, Build{Target: target, Level: "O3"})
 	}
 	for _, target := range []string{"gfx1030", "gfx1100", "gfx1201"} {
 		builds = append(builds, Build{Target: target, Level: "O3", Wave64: true})
@@ -31,14 +42,43 @@ func Matrix() []Build {
 	return append(builds, Build{Target: "gfx1151", Level: "O3", Clang: true}, Build{Target: "gfx1201", Level: "O3", Clang: true})
 }
 
+// WholeMatrix returns Matrix, the rest of OldTargets' builds, each other set of
+// opcodes, and each generic processor's code on a late chip that it covers.
+func WholeMatrix() []Build {
+	builds := append(Matrix(), Build{Target: "gfx1010", Level: "O3", Wave64: true})
+	for _, target := range OldTargets {
+		builds = append(builds, Build{Target: target, Level: "O0"}, Build{Target: target, Level: "O3", Clang: true})
+	}
+	for _, target := range []string{"gfx904", "gfx906", "gfx1012", "gfx1013"} {
+		builds = append(builds, Build{Target: target, Level: "O3"})
+	}
+	for _, target := range []string{"gfx906", "gfx950", "gfx1012", "gfx1036", "gfx1154", "gfx1201"} {
+		builds = append(builds, Build{Target: target, Level: "O3", Generic: true})
+	}
+	return builds
+}
+
 // ParseBuild is the inverse of [Build.String].
 func ParseBuild(name string) (Build, error) {
 	parts := append(strings.Split(name, "-"), "")
-	b := Build{Target: parts[0], Level: parts[1], Wave64: slices.Contains(parts, "wave64"), Clang: slices.Contains(parts, "clang")}
+	has := func(option string) bool { return slices.Contains(parts, option) }
+	b := Build{Target: parts[0], Level: parts[1], Wave64: has("wave64"), Clang: has("clang"), Generic: has("generic")}
 	if b.String() != name || !strings.HasPrefix(b.Level, "O") {
-		return Build{}, fmt.Errorf("build %q is not of the form TARGET-LEVEL[-wave64][-clang], as in gfx1100-O3", name)
+		return Build{}, fmt.Errorf("build %q is not of the form TARGET-LEVEL[-wave64][-clang|-generic], as in gfx1100-O3", name)
 	}
 	return b, nil
+}
+
+// processor returns what the compiler is asked to build for.
+func (b Build) processor() (string, error) {
+	if !b.Generic {
+		return b.Target, nil
+	}
+	chip := gfx.ByName(b.Target)
+	if chip == nil || chip.Generic == "" {
+		return "", fmt.Errorf("no generic processor covers %s", b.Target)
+	}
+	return chip.Generic, nil
 }
 
 // Wave returns the number of lanes in a wave.
@@ -64,6 +104,9 @@ func (b Build) String() string {
 	}
 	if b.Clang {
 		name += "-clang"
+	}
+	if b.Generic {
+		name += "-generic"
 	}
 	return name
 }

@@ -115,7 +115,7 @@ func TestRandomKernelDependsOnlyOnItsSeed(t *testing.T) {
 }
 
 func TestParseBuild(t *testing.T) {
-	for _, want := range Matrix() {
+	for _, want := range WholeMatrix() {
 		if got, err := ParseBuild(want.String()); got != want {
 			t.Errorf("%v parses as %v, %v", want, got, err)
 		}

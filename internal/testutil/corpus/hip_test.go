@@ -50,7 +50,7 @@ func TestOracleCorpusThroughHIP(t *testing.T) {
 	// On the other processors, the kernels that ask most of a runtime.
 	var others []Build
 	for _, profile := range simtest.Profiles() {
-		if !strings.Contains(profile, "-") && !slices.Contains(Targets, profile) && rocmtest.Knows(profile) {
+		if !strings.Contains(profile, "-") && !slices.Contains(slices.Concat(Targets, OldTargets), profile) && rocmtest.Knows(profile) {
 			others = append(others, Build{Target: profile, Level: "O3"})
 		}
 	}

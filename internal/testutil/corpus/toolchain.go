@@ -84,19 +84,23 @@ func (t *Toolchain) Compile(ctx context.Context, p *Program, b Build) ([]byte, e
 	if b.Wave64 {
 		options = append(options, "-mwavefrontsize64")
 	}
-	if !b.Clang {
+	if !b.Clang && !b.Generic {
 		r, err := t.rtc.Compile(hiprtc.Program{Source: p.Source, Target: b.Target, Options: options})
 		if err != nil {
 			return nil, err
 		}
 		return r.Code, nil
 	}
+	processor, err := b.processor()
+	if err != nil {
+		return nil, err
+	}
 	header, err := t.hipHeader()
 	if err != nil {
 		return nil, err
 	}
 	path, err := t.clang(ctx, header+p.Source, append(options,
-		"--offload-arch="+b.Target, "--offload-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-cuid=corpus",
+		"--offload-arch="+processor, "--offload-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-cuid=corpus",
 		"--rocm-device-lib-path="+filepath.Join(t.tools, "rocm-device-libs", "lib", "amdgcn", "bitcode"),
 		"-D__HIPCC_RTC__", fmt.Sprint("-D__AMDGCN_WAVEFRONT_SIZE=", b.Wave()), "-x", "hip", "-")...)
 	if err != nil {
