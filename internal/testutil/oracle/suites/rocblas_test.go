@@ -23,7 +23,7 @@ func TestOracleRocBLAS(t *testing.T) {
 	t.Parallel()
 	data := filepath.Join(suite.TempDir(t), "cases.data")
 	simtest.Must(t, os.WriteFile(data, rocblasCases(t, choose(t, 1, 3)), 0o644))
-	onEachGPU(t, func(t *testing.T, c suite.Command) {
+	onGPUs(t, withOldGPUs(t, "gfx1010"), func(t *testing.T, c suite.Command) {
 		c.Args = []string{programs + "librocblas0-tests/rocblas-test", "--data", data}
 		c.Env = []string{"OMP_NUM_THREADS=1", "ROCBLAS_TEST_TIMEOUT=0", "ROCBLAS_TEST_NO_SIGACTION=1"}
 		g := suite.GTest{Command: c}

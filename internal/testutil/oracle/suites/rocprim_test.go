@@ -25,7 +25,7 @@ func TestOracleRocPRIM(t *testing.T) {
 		shares: choose(t, sample, whole),
 		filter: "-" + billionsOfItems + ":" + tinySegments,
 	}
-	onEachGPU(t, func(t *testing.T, c suite.Command) {
+	onGPUs(t, withOldGPUs(t, "gfx900"), func(t *testing.T, c suite.Command) {
 		tests.run(t, c, 79)
 	})
 }

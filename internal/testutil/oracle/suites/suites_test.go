@@ -3,6 +3,9 @@
 package suites
 
 import (
+	"flag"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gokfd/gokfd/internal/testutil/rocmtest"
@@ -11,11 +14,30 @@ import (
 
 const programs = "/usr/libexec/rocm/"
 
-// onEachGPU runs a subtest for one GPU of each family that Debian's libraries
-// support. It passes a command that lacks only the program.
-func onEachGPU(t *testing.T, test func(t *testing.T, c suite.Command)) {
+// Debian builds its libraries for these. ROCm itself has dropped the old ones.
+var (
+	currentGPUs = []string{"gfx1030", "gfx1100", "gfx90a"}
+	oldGPUs     = []string{"gfx900", "gfx906", "gfx908", "gfx1010"}
+)
+
+var chosenGPUs = flag.String("gpus", "", "run on this `list` of profiles, not on each suite's own")
+
+// withOldGPUs returns the GPUs of a suite that also runs on the old ones. Its
+// sample runs on one of them, so that CI stays short.
+func withOldGPUs(t *testing.T, sampled string) []string {
+	return slices.Concat(currentGPUs, choose(t, []string{sampled}, oldGPUs))
+}
+
+// onEachGPU is onGPUs for the current ones.
+func onEachGPU(t *testing.T, test func(t *testing.T, c suite.Command)) { onGPUs(t, currentGPUs, test) }
+
+// onGPUs runs a subtest for each GPU. It passes a command that lacks only the program.
+func onGPUs(t *testing.T, gpus []string, test func(t *testing.T, c suite.Command)) {
+	if *chosenGPUs != "" {
+		gpus = strings.Split(*chosenGPUs, ",")
+	}
 	sim := rocmtest.New(t)
-	for _, gpu := range []string{"gfx1030", "gfx1100", "gfx90a"} {
+	for _, gpu := range gpus {
 		t.Run(gpu, func(t *testing.T) {
 			test(t, suite.Command{Sim: sim, Flags: []string{"-gpu", gpu}})
 		})

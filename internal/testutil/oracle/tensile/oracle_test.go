@@ -30,12 +30,23 @@ var targets = []struct {
 	{"gfx90a", 14075},
 	{"gfx1101", 3642},
 	{"gfx1102", 2120},
+	{"gfx900", 2239},
+	{"gfx906", 5102},
+	{"gfx908", 9420},
 }
+
+// oldTargets are those of them that ROCm has dropped.
+var oldTargets = []string{"gfx900", "gfx906", "gfx908"}
 
 var only = flag.String("kernels", "", "run just the kernels whose names contain this")
 
-// sampleSize is how many kernels of each target and kind a sample has.
-const sampleSize = 12
+// sampleSize returns how many kernels of each kind a target's sample has.
+func sampleSize(target string) int {
+	if slices.Contains(oldTargets, target) {
+		return 3
+	}
+	return 12
+}
 
 func TestOracleTensileProducts(t *testing.T) {
 	t.Setenv("GOKFD_GUARD", "1") // so that any access past a matrix faults
@@ -58,7 +69,7 @@ func TestOracleTensileProducts(t *testing.T) {
 				t.Run(kind, func(t *testing.T) {
 					names := kinds[kind]
 					if !suite.Whole(t) {
-						names = suite.Spread(names, sampleSize)
+						names = suite.Spread(names, sampleSize(target.name))
 					}
 					report := g.tryAll(t, catalog, names)
 					report.Check(t, len(names))
@@ -146,7 +157,7 @@ func (g *gpu) try(t *testing.T, p *problem) error {
 	// The f64 kernels zero registers by loading from far beyond the LDS, and some
 	// with fractional loads mask lanes by storing there. That is defined on
 	// hardware, and by default the simulator calls it a mistake.
-	masksStores := strings.Contains(p.Name, "_MT128x80x16_") && strings.Contains(p.Name, "_FL1_")
+	masksStores := strings.Contains(p.Name, "_FL1_") && (strings.Contains(p.Name, "_MT128x80x16_") || slices.Contains(oldTargets, g.profile))
 	hardwareOnly := p.ProblemType.AType == "Double" || masksStores
 	if g.config.HardwareOnly != hardwareOnly {
 		simtest.Must(t, g.close())
