@@ -15,7 +15,8 @@ import (
 const minPaddedDwords = 64
 
 // padded makes a submission, the last so many dwords, long enough with one NOP, whose
-// header counts the dwords after it. Keep to ROCr's bytes: an earlier form of its padding hung a gfx90c.
+// header counts the dwords after it. Keep to ROCr's bytes: an earlier form of its
+// padding hung a gfx90c.
 func (q *SDMA) padded(commands []uint32, size int) []uint32 {
 	const countShift = 16
 	missing := q.minSize - size

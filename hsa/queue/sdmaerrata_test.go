@@ -57,3 +57,24 @@ func TestGfx1013HasNoSDMAQueue(t *testing.T) {
 	_, err := queue.NewSDMA(t.Context(), b.gpu, b.signals, queue.Config{})
 	simtest.WantError(t, err, errors.ErrUnsupported, "gfx1013", "copy with a kernel")
 }
+
+func TestEachPartOfACopyIsPaddedAndHeldBack(t *testing.T) {
+	b := newBench(t, sim.Config{}, "gfx900")
+	q, from, to, ready := b.sdma(), b.host(3), b.host(3), b.signal(1)
+	c := queue.Copy{Dst: to.Addr(), Src: from.Addr(), Size: 3, Part: 1, Done: b.signal(1)}
+	c.After = append(c.After, ready)
+	_, before := q.Indices()
+	simtest.Must(t, q.Submit(t.Context(), c))
+	for q.Continue() {
+	}
+	if _, write := q.Indices(); write != before {
+		t.Errorf("the write pointer moved by %d before the signal", write-before)
+	}
+	copy(from.Bytes(), "abc")
+	ready.Store(0)
+	b.signals.Wake()
+	simtest.Must(t, q.Wait(t.Context(), c.Done))
+	if _, write := q.Indices(); string(to.Bytes()[:3]) != "abc" || write-before != 3*256 {
+		t.Errorf("copied %q with %d bytes of commands", to.Bytes()[:3], write-before)
+	}
+}
