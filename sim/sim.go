@@ -14,9 +14,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gokfd/gokfd/internal/simcause"
+	"github.com/gokfd/gokfd/internal/simfault"
 	"github.com/gokfd/gokfd/internal/simhook"
-	"github.com/gokfd/gokfd/internal/simnote"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/sim/internal/machine"
 	"github.com/gokfd/gokfd/sim/internal/profile"
@@ -45,6 +44,9 @@ type Config struct {
 	// "out-of-bounds", "lds-race", "uninitialized" and "missing-wait". The kernel
 	// runs on after one, and each is reported once.
 	Sanitize bool
+	// Fault, if not empty, breaks the driver in one of the ways that
+	// docs/kfdcheck.md lists. Some hang or kill the calling process.
+	Fault string
 
 	_ [0]func() // not comparable, so that a field of any type can be added
 }
@@ -85,7 +87,11 @@ func (c Config) New(profiles ...string) (*Driver, error) {
 	if c.KFDMinor == 0 && !strings.Contains(list, "-freebsd") {
 		c.KFDMinor = simhook.DefaultMinor
 	}
-	desc, err := profile.Build(profile.Options{Early: c.EarlyKernel, Minor: c.KFDMinor}, strings.Split(list, ",")...)
+	fault, err := simfault.New(c.Fault)
+	if err != nil {
+		return nil, err
+	}
+	desc, err := profile.Build(profile.Options{Early: c.EarlyKernel, Minor: c.KFDMinor}, fault.Profiles(strings.Split(list, ","))...)
 	if err != nil {
 		return nil, err
 	}
@@ -99,25 +105,27 @@ func (c Config) New(profiles ...string) (*Driver, error) {
 	if c.HardwareOnly {
 		rules = machine.Hardware
 	}
-	linux, err := m.NewLocal(rules)
+	s := &system{machine: m, desc: desc}
+	if c.Fault != "" {
+		s.fault = &fault
+	}
+	if fault.Tune != nil {
+		m.Tune(fault.Tune)
+	}
+	p, err := s.newProcess(rules, false)
 	if err != nil {
 		m.Close()
 		return nil, err
 	}
-	d := &Driver{driver: linux, host: m.Host(desc.Host), machine: m}
-	stop := func() {}
+	d := &Driver{driver: p.driver, host: m.Host(desc.Host), machine: m}
 	if desc.FreeBSD {
-		d.driver, stop = freebsd(linux, desc.Repaired, m)
-		d.host = d.driver.Host()
+		d.host = p.driver.Host()
 	}
 	d.close = sync.OnceFunc(func() {
-		linux.Exit() // first, since it ends the waits that may hold the personality's thread
-		stop()
+		p.linux.Exit() // first, since it ends the waits that may hold the personality's thread
+		p.stop()
 		m.Close()
 	})
-	simhook.Attach(d, m)
-	simcause.Attach(d, linux.Cause)
-	simnote.Attach(d, linux.Listener())
 	return d, nil
 }
 

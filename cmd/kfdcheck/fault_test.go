@@ -2,6 +2,7 @@ package main
 
 import (
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -14,15 +15,17 @@ import (
 	"github.com/gokfd/gokfd/internal/cli"
 )
 
-// firstFailures says what each fault must look like. call is the call that is
-// shown, with its errno if it failed; defect is named only on FreeBSD.
-var firstFailures = map[string]struct{ probe, call, text, defect string }{
+// A failure is what a fault must look like. call is the call that is shown, with
+// its errno if it failed; defect is named only on FreeBSD.
+type failure struct{ probe, call, text, defect string }
+
+var firstFailures = map[string]failure{
 	"no-node":             {"node", "open ENOENT", "/dev/kfd", "crat-stub"},
 	"no-permission":       {"node", "open EACCES", "group", ""},
 	"wrong-ioctl-numbers": {"version", "GET_VERSION ENOTTY", "GET_VERSION", ""},
 	"no-copyout":          {"version", "GET_VERSION", "copy-out", ""},
 	"wrong-thread":        {"version", "GET_VERSION EBADF", "GET_VERSION", "thread-leader"},
-	"no-topology":         {"topology", "", "not exist", ""},
+	"no-topology":         {"topology", "", "nodes", ""},
 	"no-gpu-node":         {"gpu", "", "atomics", "no-atomics"},
 	"no-render-node":      {"render", "open ENOENT", "renderD", ""},
 	"no-apertures":        {"apertures", "GET_PROCESS_APERTURES_NEW", "0 GPUs", ""},
@@ -50,20 +53,65 @@ var firstFailures = map[string]struct{ probe, call, text, defect string }{
 	"leaky-free":          {"teardown", "FREE_MEMORY_OF_GPU", "still holds", ""},
 }
 
+// loneFailures is firstFailures for the faults that one probe alone must catch.
+// They are tried on the repaired port, since the stable one has most of them.
+var loneFailures = map[string]failure{
+	"one-thread":          {"threads", "GET_VERSION EBADF", "GET_VERSION", "thread-leader"},
+	"no-fault-events":     {"memory-event", "CREATE_EVENT ENOSYS", "CREATE_EVENT", "idr-overflow"},
+	"no-runtime-enable":   {"runtime-enable", "RUNTIME_ENABLE ENOSYS", "RUNTIME_ENABLE", ""},
+	"no-trap-handler":     {"trap-handler", "SET_TRAP_HANDLER ENOSYS", "SET_TRAP_HANDLER", ""},
+	"one-lock":            {"wait-thread", "WAIT_EVENTS", "on a second thread", ""},
+	"no-userptr":          {"userptr", "ALLOC_MEMORY_OF_GPU ENOSYS", "ALLOC_MEMORY_OF_GPU", ""},
+	"no-drm-client":       {"drm-client", "DRM_IOCTL_GET_CLIENT EINVAL", "GET_CLIENT", ""},
+	"no-drm-info":         {"drm-info", "DRM_IOCTL_AMDGPU_INFO EINVAL", "AMDGPU_INFO", ""},
+	"no-xnack":            {"xnack", "SET_XNACK_MODE ENOSYS", "SET_XNACK_MODE", ""},
+	"no-mmio":             {"mmio", "ALLOC_MEMORY_OF_GPU EINVAL", "0x94000010", ""},
+	"no-doorbell-memory":  {"doorbell-memory", "ALLOC_MEMORY_OF_GPU EINVAL", "0x94000008", ""},
+	"no-scratch-base":     {"scratch-base", "SET_SCRATCH_BACKING_VA ENOSYS", "SET_SCRATCH_BACKING_VA", ""},
+	"no-tile-config":      {"tile-config", "GET_TILE_CONFIG ENOSYS", "GET_TILE_CONFIG", ""},
+	"no-available-memory": {"available-memory", "AVAILABLE_MEMORY ENOSYS", "AVAILABLE_MEMORY", ""},
+	"no-exit-cleanup":     {"kill", "AVAILABLE_MEMORY", "still holds a killed process", "no-exit-cleanup"},
+	"missed-munmap":       {"munmap", "ALLOC_MEMORY_OF_GPU", "words are wrong", "wired-pages"},
+	"missed-fork":         {"fork", "ALLOC_MEMORY_OF_GPU", "words are wrong", "wired-pages"},
+	"exec-keeps-record":   {"exec", "GET_VERSION EBADF", "after exec", "exec-keeps-record"},
+	"one-process":         {"processes", "CREATE_QUEUE ENOMEM", "in another process", "no-exit-cleanup"},
+	"no-queue-update":     {"queue-update", "UPDATE_QUEUE ENOSYS", "UPDATE_QUEUE", ""},
+	"no-preemption":       {"preempt", "UPDATE_QUEUE", "off the GPU", ""},
+	"few-events":          {"many-events", "CREATE_EVENT ENOSPC", "event 25", ""},
+	"no-dmabuf":           {"dmabuf", "EXPORT_DMABUF ENOSYS", "export", ""},
+	"no-shared-host":      {"shared-host", "MAP_MEMORY_TO_GPU EINVAL", "host memory", ""},
+	"no-peers":            {"peers", "MAP_MEMORY_TO_GPU EINVAL", "device memory", ""},
+	"no-svm":              {"svm", "SVM ENOSYS", "SVM", ""},
+	"silent-faults":       {"gpu-fault", "WAIT_EVENTS", "timed out", "silent-faults"},
+}
+
 // silentFaults are found only when a time limit passes.
-var silentFaults = []string{"hung-ioctl", "dead-doorbell", "no-signals", "no-interrupts", "dead-sdma"}
+var silentFaults = []string{"hung-ioctl", "dead-doorbell", "no-signals", "no-interrupts", "dead-sdma", "one-lock", "no-exit-cleanup", "silent-faults"}
+
+func faultArgs(profile, fault string) []string {
+	args := []string{"-sim", profile, "-fault", fault}
+	if !slices.Contains(silentFaults, fault) {
+		args = append(args, "-timeout", "1m") // for a busy machine
+	}
+	return args
+}
 
 func TestEachFaultFailsAtTheRightProbe(t *testing.T) {
 	t.Parallel()
 	listed, _, _ := kfdcheck("-fault", "list")
-	if diff := cmp.Diff(slices.Sorted(maps.Keys(firstFailures)), slices.Sorted(slices.Values(strings.Fields(listed)))); diff != "" {
+	known := slices.AppendSeq(slices.Collect(maps.Keys(firstFailures)), maps.Keys(loneFailures))
+	if diff := cmp.Diff(slices.Sorted(slices.Values(known)), slices.Sorted(slices.Values(strings.Fields(listed)))); diff != "" {
 		t.Fatal(diff)
 	}
 	// Some runs sleep out a time limit, so more go at once than there are cores.
 	slots := make(chan struct{}, 12)
 	var wg sync.WaitGroup
 	for _, fault := range slices.Backward(check.Faults()) {
-		for _, profile := range []string{"gfx1100", "gfx1103-freebsd"} {
+		port := "gfx1103-freebsd"
+		if _, lone := loneFailures[fault]; lone {
+			port += "-repaired"
+		}
+		for _, profile := range []string{"gfx1100", port} {
 			slots <- struct{}{}
 			wg.Go(func() {
 				defer func() { <-slots }()
@@ -75,16 +123,29 @@ func TestEachFaultFailsAtTheRightProbe(t *testing.T) {
 }
 
 func testFault(t *testing.T, profile, fault string) {
-	want := firstFailures[fault]
-	args := []string{"-sim", profile, "-fault", fault}
-	if !slices.Contains(silentFaults, fault) {
-		args = append(args, "-timeout", "1m") // for a busy machine
+	if runtime.GOOS == "darwin" && (fault == "one-thread" || fault == "missed-fork") {
+		t.Skip("the simulator tells no threads apart here, and there is no bare fork")
+	}
+	args := faultArgs(profile, fault)
+	want, lone := loneFailures[fault]
+	switch {
+	case !lone:
+		want = firstFailures[fault]
+	case profile == "gfx1100":
+	case fault == "one-thread": // which gokfd's own thread hides from the probe threads
+		want.probe, want.call, want.text = "wait-thread", "GET_VERSION EBADF", "GET_VERSION"
+		fallthrough
+	default:
+		args = append(args, "-run", "^"+want.probe+"$") // to save time
 	}
 	r := results(t, cli.Failure, args...)
 	for _, res := range r.Results {
 		if res.Duration >= 45*time.Second {
 			t.Errorf("%s sat out its time limit, so the fault is a silent one", res.Probe)
 		}
+	}
+	if failed := names(r, check.Fail); lone && len(failed) > 1 {
+		t.Errorf("more than one probe caught it: %v", failed)
 	}
 	first := r.FirstFailure()
 	got, f := want, first.Failure

@@ -22,13 +22,15 @@ const synopsis = `Usage: kfdcheck [-sim PROFILE] [-fault NAME] [-format text|tap
 
 Runs a ladder of small probes on the GPU, from opening /dev/kfd to kernels on
 several queues. Read the first failure: it gives the call, its arguments, the
-errno and the driver functions to look at.
+errno and the driver functions to look at. The run ends by saying whether gokfd,
+ROCr and HIP will run, and which setting of GOKFD_FEATURES it has earned.
 
 Exit status: 0 no probe failed, 1 one did, 2 usage, 77 no GPU to test.`
 
 const examples = `  kfdcheck -report kfdcheck.zip       test this machine, and pack a bug report
   kfdcheck -log /var/tmp/kfdcheck.log leave a trail that survives a kernel panic
   kfdcheck -run 'sdma|lds' -count 20  look for flakiness in two probes
+  kfdcheck -harmful -run memory-event try a call that FreeBSD's port may not survive
   kfdcheck -sim gfx1103-freebsd -fault dead-doorbell
                                       see what a broken driver looks like`
 

@@ -77,16 +77,17 @@ func TestEveryProfilePasses(t *testing.T) {
 		t.Run(profile, func(t *testing.T) {
 			r := results(t, cli.OK, "-sim", profile, "-timeout", "1m")
 			var skipped []string
-			if strings.Contains(profile, "-freebsd") || runtime.GOOS == "windows" {
-				skipped = []string{"userptr"}
-			}
 			switch {
+			case strings.Contains(profile, "-freebsd"):
+				skipped = strings.Fields("memory-event runtime-enable wait-thread userptr kill munmap fork exec preempt many-events dmabuf svm event-mmap")
+			case profile == "gfx1151-early":
+				skipped = []string{"preempt"}
 			case profile == "gfx1013":
-				skipped = slices.Insert(skipped, 0, "sdma")
+				skipped = []string{"runtime-enable", "sdma"}
 			case strings.HasPrefix(profile, "gfx117"):
-				skipped = append(skipped, "runtime")
+				skipped = []string{"runtime"}
 			}
-			if diff := cmp.Diff(skipped, names(r, check.Skip)); diff != "" || !r.Simulated || len(r.Results) < 27 {
+			if diff := cmp.Diff(skipped, names(r, check.Skip)); diff != "" || !r.Simulated || len(r.Results) < 49 {
 				t.Errorf("%d results, simulated = %v, skipped:\n%s", len(r.Results), r.Simulated, diff)
 			}
 		})
@@ -97,14 +98,14 @@ func TestOnFreeBSDWhatGokfdDoesWithoutRunsLast(t *testing.T) {
 	for profile, mode := range map[string]string{"gfx1103-freebsd": "bounce", "gfx1151-freebsd": "direct"} {
 		r := results(t, cli.OK, "-sim", profile, "-timeout", "1m")
 		passed := names(r, check.Pass)
-		if diff := cmp.Diff([]string{"teardown", "events", "interrupt", "sdma"}, passed[len(passed)-4:]); diff != "" {
+		if diff := cmp.Diff([]string{"queue-update", "trap-handler", "events", "interrupt", "sdma"}, passed[len(passed)-5:]); diff != "" {
 			t.Error(diff)
 		}
 		if res := find(r, "ioctl-mode"); res.Note != mode {
 			t.Errorf("%s is said to be in mode %q", profile, res.Note)
 		}
-		if d := find(r, "threads").Defect; d == nil || d.Name != "thread-leader" {
-			t.Errorf("%s: the threads probe names the defect %v", profile, d)
+		if res := find(r, "threads"); res.Defect == nil || res.Defect.Name != "thread-leader" || !strings.Contains(res.Note, "stops ROCr") {
+			t.Errorf("%s: the threads probe gives %+v", profile, res)
 		}
 	}
 }
@@ -125,22 +126,27 @@ func TestRunTakesPrerequisitesAndCountRepeats(t *testing.T) {
 
 func TestHarmfulProbes(t *testing.T) {
 	t.Parallel()
-	if r := results(t, cli.OK, "-sim", "gfx1100", "-harmful", "-run", "gpu-fault", "-timeout", "1m"); !strings.Contains(find(r, "gpu-fault").Note, "memory fault") {
-		t.Errorf("on Linux: %+v", find(r, "gpu-fault"))
+	for _, profile := range []string{"gfx1100", "gfx1103-freebsd-repaired"} {
+		if r := results(t, cli.OK, "-sim", profile, "-harmful", "-run", "gpu-fault", "-timeout", "1m"); !strings.Contains(find(r, "gpu-fault").Note, "memory fault") {
+			t.Errorf("on %s: %+v", profile, find(r, "gpu-fault"))
+		}
 	}
-	r := results(t, cli.Failure, "-sim", "gfx1103-freebsd", "-harmful", "-run", "userptr|gpu-fault|event")
+	r := results(t, cli.Failure, "-sim", "gfx1103-freebsd", "-harmful", "-run", "userptr|gpu-fault|^event|memory-event|thread|exec|kill")
 	got := map[string]string{}
 	for _, probe := range names(r, check.Fail) {
 		if got[probe] = "no defect named"; find(r, probe).Defect != nil {
 			got[probe] = find(r, probe).Defect.Name
 		}
 	}
-	want := map[string]string{"userptr": "no-userptr", "gpu-fault": "silent-faults", "memory-event": "idr-overflow", "event-mmap": "event-page-mmap"}
+	want := map[string]string{
+		"userptr": "no-userptr", "memory-event": "idr-overflow", "event-mmap": "event-page-mmap",
+		"wait-thread": "thread-leader", "exec": "exec-keeps-record", "kill": "no-exit-cleanup",
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Fatal(diff)
 	}
-	if f := find(r, "gpu-fault").Failure; !strings.Contains(f.Error, "timed out") || !strings.Contains(f.Hint, "dmesg") {
-		t.Errorf("a silent fault reads as %+v", f)
+	if res := find(r, "gpu-fault"); res.Note != "needs memory-event, which failed" {
+		t.Errorf("with no event to hear of it, a fault gives %+v", res)
 	}
 	if v := find(r, "event-mmap").Failure.Violations; len(v) == 0 || !strings.HasPrefix(v[0], "freebsd-panic") {
 		t.Errorf("the simulator said %q", v)
@@ -199,6 +205,7 @@ func TestBadCommandLines(t *testing.T) {
 		{"-sim gfx1100 -run typo", cli.Usage, "-list"},
 		{"-sim gfx1100 -run gpu-fault", cli.Usage, "only with -harmful"},
 		{"-sim gfx1100 -run ioctl-mode", cli.Usage, "only on FreeBSD"},
+		{"-sim gfx1100 -run peers", cli.Usage, "only with two linked GPUs"},
 		{"-list -run typo", cli.Usage, "selects no probe"},
 		{"-sim gfx1100 -log MISSING", cli.Failure, "-log"},
 		{"-sim gfx1100 -report MISSING", cli.Failure, "cannot be written"},

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/internal/simfault"
 	"github.com/gokfd/gokfd/kfd/topology"
 	"github.com/gokfd/gokfd/sim"
 	"github.com/gokfd/gokfd/sim/simexec"
@@ -56,6 +57,11 @@ func run(args []string) (status int) {
 	})
 	c.BoolVar(&cfg.Null, "null", false, "complete packets at once and run no kernel or copy, to measure host cost")
 	c.BoolVar(&cfg.Sanitize, "sanitize", false, "also report kernels' own mistakes: out-of-bounds, lds-race, uninitialized and missing-wait; exit 1 after any violation")
+	c.Func("fault", "break the driver in the way of this `NAME`, one of kfdcheck -fault list", func(name string) error {
+		cfg.Fault = name
+		_, err := simfault.New(name)
+		return err
+	})
 	c.Uint64Var(&cfg.Seed, "seed", 0, "if not 0, `N` picks a hostile but legal timing")
 	if status, done := c.ParseArgs(args); done {
 		return status

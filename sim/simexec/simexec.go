@@ -7,10 +7,12 @@ package simexec
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
 
+	"github.com/gokfd/gokfd/internal/simfault"
 	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/internal/simnote"
 	"github.com/gokfd/gokfd/kfd/topology"
@@ -32,6 +34,8 @@ type Config struct {
 	Null     bool
 	Seed     uint64
 	Sanitize bool
+	// Fault is that of [sim.Config], too.
+	Fault string
 	// OnViolation, if set, is called for each violation, one at a time. Only
 	// the rules of hardware apply, not those that gokfd sets itself.
 	OnViolation func(sim.Violation)
@@ -59,6 +63,14 @@ func init() {
 // output. With Sanitize, the environment also gains variables that make ROCr give
 // each buffer pages of its own, with a gap after them.
 func (c Config) Start(cmd *exec.Cmd) (*Session, error) {
+	fault, err := simfault.New(c.Fault)
+	if err != nil {
+		return nil, err
+	}
+	if fault.MissesMove != 0 {
+		return nil, fmt.Errorf("the fault %q needs a simulator in the program's own process, since munmap and fork go unseen from outside", c.Fault)
+	}
+	c.Profiles = fault.Profiles(c.Profiles)
 	desc, err := c.describe()
 	if err != nil {
 		return nil, err
@@ -81,7 +93,7 @@ func (c Config) Start(cmd *exec.Cmd) (*Session, error) {
 		fixed = append(fixed, simnote.Variable+"=1")
 	}
 	cmd.Env = slices.Concat(defaults, cmd.Environ(), fixed) // of two values of a variable, the last counts
-	s, err := supervisor.Start(cfg, cmd)
+	s, err := supervisor.StartBroken(cfg, fault, cmd)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,12 @@
 #include "rocr.h"
 #include "vecadd.h"
 
+// What the code object's vec_add needs, for one that is not that of kernels.hip.
+#ifndef LDS_BYTES
+#define LDS_BYTES 0
+#define SCRATCH_BYTES 0
+#endif
+
 // finish sleeps until the work that holds the signal is done, and rearms it.
 static void finish(void) {
   while (hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_EQ, 0, UINT64_MAX, HSA_WAIT_STATE_BLOCKED) != 0) {
@@ -22,6 +28,7 @@ static void dispatch(uint64_t descriptor, struct arguments *args) {
   hsa_kernel_dispatch_packet_t packet = {
       .workgroup_size_x = BLOCK, .workgroup_size_y = 1, .workgroup_size_z = 1,
       .grid_size_x = BLOCKS * BLOCK, .grid_size_y = 1, .grid_size_z = 1,
+      .group_segment_size = LDS_BYTES, .private_segment_size = SCRATCH_BYTES,
       .kernel_object = descriptor, .kernarg_address = args, .completion_signal = done,
   };
   publish(queue, index, &packet);

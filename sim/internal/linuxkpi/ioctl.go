@@ -55,6 +55,9 @@ func (k *Kernel) driverIoctl(fd int, f *file, cmd uint32, user []byte) freebsd.E
 	if !ok || tooNew || req == ioctl.AMDKFD_IOC_CRIU_OP {
 		return freebsd.EINVAL
 	}
+	if req == ioctl.AMDKFD_IOC_SVM && len(user) > req.Size() { // its attributes follow it
+		req += ioctl.Request(len(user)-req.Size()) << iocSizeShift
+	}
 	args := rawmem.Bytes(make([]uint64, (max(req.Size(), len(user))+7)/8))
 	copy(args, user)
 	var e freebsd.Errno
@@ -73,7 +76,7 @@ func (k *Kernel) kfdIoctl(fd int, req ioctl.Request, args unsafe.Pointer) freebs
 	k.mu.Lock()
 	leader := k.leader
 	k.mu.Unlock()
-	if threadID() != leader && !k.config.Repaired {
+	if ThreadID() != leader && !k.config.Repaired {
 		return freebsd.EBADF // each thread is its own group leader
 	}
 	if e := k.defect(req, args); e != 0 {
@@ -103,7 +106,7 @@ func (k *Kernel) defect(req ioctl.Request, args unsafe.Pointer) freebsd.Errno {
 	if k.config.Repaired {
 		return 0
 	}
-	switch req {
+	switch known, _ := req.Canonical(); known {
 	case ioctl.AMDKFD_IOC_SVM:
 		return freebsd.EPERM
 	case ioctl.AMDKFD_IOC_DBG_TRAP, ioctl.AMDKFD_IOC_SMI_EVENTS:

@@ -124,7 +124,7 @@ func (k *Kernel) Open(path string, flags int) (int, freebsd.Errno) {
 	defer k.mu.Unlock()
 	k.files[fd] = &file{kfd: path == ioctl.KFDPath}
 	if path == ioctl.KFDPath && !k.opened {
-		k.opened, k.leader = true, threadID()
+		k.opened, k.leader = true, ThreadID()
 	}
 	return fd, 0
 }

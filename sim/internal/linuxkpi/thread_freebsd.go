@@ -6,7 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func threadID() (id int) {
+// ThreadID returns the id of the calling thread.
+func ThreadID() (id int) {
 	_, _, _ = unix.RawSyscall(unix.SYS_THR_SELF, uintptr(unsafe.Pointer(&id)), 0, 0) // cannot fail
 	return id
 }

@@ -2,4 +2,5 @@ package linuxkpi
 
 import "golang.org/x/sys/unix"
 
-func threadID() int { return unix.Gettid() }
+// ThreadID returns the id of the calling thread.
+func ThreadID() int { return unix.Gettid() }

@@ -2,5 +2,5 @@
 
 package linuxkpi
 
-// threadID makes all threads alike, so the rule about them goes unchecked here.
-func threadID() int { return 0 }
+// ThreadID makes all threads alike, so the rule about them goes unchecked here.
+func ThreadID() int { return 0 }

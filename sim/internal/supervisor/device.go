@@ -29,6 +29,11 @@ type device struct {
 func firstTag() int64 { return 1<<62 | rand.Int64N(1<<61) }
 
 func (s *Supervisor) openDevice(call *seccomp.Call, name string, mode int) (fd int, err error) {
+	if s.fault.Open != nil {
+		if err := s.fault.Open("/" + name); err != nil {
+			return 0, err
+		}
+	}
 	p, err := s.processOf(call)
 	if err != nil {
 		return 0, err
@@ -124,7 +129,7 @@ func (d *device) ioctl(ctx context.Context, call *seccomp.Call) unix.Errno {
 	if known&requestIn != 0 && call.Read(addr, arg) != nil {
 		return unix.EFAULT
 	}
-	err := d.process.Ioctl(ctx, d.file, req, arg)
+	err := d.serve(ctx, call.Thread, req, arg)
 	if known&requestOut == 0 {
 		return errnoOf(err)
 	}
@@ -145,6 +150,9 @@ func (s *Supervisor) mmap(call *seccomp.Call) {
 	if d, own := s.lookup(call.Thread, fd); d != nil && prot != unix.PROT_NONE {
 		if !own && !d.file.MapsInChild() {
 			call.Return(unix.EBADF)
+			return
+		}
+		if d.breakMmap(call) {
 			return
 		}
 		if _, err := d.process.Mmap(d.file, offset, size); err != nil {

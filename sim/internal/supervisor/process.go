@@ -23,8 +23,10 @@ import (
 // with exit or exec, and not with close.
 type process struct {
 	*machine.Process
-	s   *Supervisor
-	pid int
+	s        *Supervisor
+	pid      int
+	opener   int  // the thread that first opened a device
+	disowned bool // the fault takes it for the program that it replaced
 	// mem and maps, of /proc/PID, are tied to the address space: unlike the pid,
 	// they can never come to mean another program's memory.
 	mem, maps *os.File
@@ -51,7 +53,10 @@ func (s *Supervisor) processOf(call *seccomp.Call) (*process, error) {
 		return p, nil
 	}
 
-	p = &process{s: s, pid: pid, pidfd: -1, tripwire: [2]int{-1, -1}}
+	p = &process{s: s, pid: pid, opener: call.Thread, disowned: s.known[pid], pidfd: -1, tripwire: [2]int{-1, -1}}
+	if s.fault.ExecKeepsRecord {
+		s.known[pid] = true
+	}
 	if err := p.attach(call); err != nil {
 		p.release()
 		return nil, err
@@ -124,7 +129,7 @@ func (p *process) release() {
 	}
 	closeAll(p.tripwire[:]...)
 	if p.Process != nil {
-		p.Exit()
+		p.exit()
 	}
 	closeAll(p.pidfd)
 	p.mem.Close()

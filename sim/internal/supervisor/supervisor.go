@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gokfd/gokfd/internal/simfault"
 	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/sim/internal/machine"
 	"github.com/gokfd/gokfd/sim/internal/seccomp"
@@ -24,6 +25,7 @@ import (
 // A Supervisor serves one command and its descendants.
 type Supervisor struct {
 	machine  *machine.Machine
+	fault    simfault.Fault
 	cmd      *exec.Cmd
 	listener *seccomp.Listener
 	tree     *tree
@@ -34,9 +36,10 @@ type Supervisor struct {
 	workers sync.WaitGroup // every goroutine that uses the listener
 
 	// These belong to the goroutine that serves.
-	starter         int   // the thread that starts the command
-	sighted, denied bool  // some process's memory could be read, and could not
-	err             error // why serving failed
+	starter         int          // the thread that starts the command
+	sighted, denied bool         // some process's memory could be read, and could not
+	err             error        // why serving failed
+	known           map[int]bool // the pids that have opened a device, if the fault keeps their records
 
 	mu        sync.Mutex // guards the rest
 	processes map[int]*process
@@ -50,18 +53,29 @@ type Supervisor struct {
 // process dies, and so is any descendant that has opened a device.
 // cfg must have a Description.
 func Start(cfg machine.Config, cmd *exec.Cmd) (*Supervisor, error) {
+	return StartBroken(cfg, simfault.Fault{}, cmd)
+}
+
+// StartBroken is [Start], with a driver that has a fault.
+func StartBroken(cfg machine.Config, fault simfault.Fault, cmd *exec.Cmd) (*Supervisor, error) {
 	cfg.LowOffsets = true // a memfd refuses the kernel's
 	m, err := machine.New(cfg)
 	if err != nil {
 		return nil, err
 	}
 	s := &Supervisor{
-		machine: m, cmd: cmd,
+		machine: m, fault: fault, cmd: cmd, known: map[int]bool{},
 		processes: map[int]*process{}, devices: map[int64]*device{}, lastTag: firstTag(), waits: map[*wait]struct{}{},
 	}
 	s.dmabufs = map[fileID]*dmabuf{}
 	s.backing = idOf(int(m.Backing().Fd()))
 	s.tree = newTree(m, cfg.Description.Host, s.usage, func() { s.retire((*process).gone) })
+	if fault.Topology != nil {
+		s.tree.topology = fault.Topology(s.tree.topology)
+	}
+	if fault.Tune != nil {
+		m.Tune(fault.Tune)
+	}
 	s.ended, s.end = context.WithCancel(context.Background())
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = new(syscall.SysProcAttr)

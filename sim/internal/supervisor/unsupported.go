@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"runtime"
 
+	"github.com/gokfd/gokfd/internal/simfault"
 	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/sim/internal/machine"
 )
@@ -20,6 +21,11 @@ type Supervisor struct{}
 
 // Start fails on this system.
 func Start(machine.Config, *exec.Cmd) (*Supervisor, error) { return nil, errUnsupported }
+
+// StartBroken fails on this system.
+func StartBroken(machine.Config, simfault.Fault, *exec.Cmd) (*Supervisor, error) {
+	return nil, errUnsupported
+}
 
 // Wait fails on this system.
 func (*Supervisor) Wait() error { return errUnsupported }

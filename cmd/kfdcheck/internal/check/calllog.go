@@ -86,7 +86,11 @@ func onKFD(offset uint64) bool { return offset>>62 != 0 }
 
 func (l *callLog) Ioctl(fd int, req ioctl.Request, arg unsafe.Pointer) error {
 	r := trace.Record{Call: trace.Ioctl, FD: fd, Request: req}
-	return l.watch(req.String(), r, unsafe.Slice((*byte)(arg), req.Size()), func() error { return l.Driver.Ioctl(fd, req, arg) })
+	name := req.String()
+	if known, ok := req.Canonical(); ok {
+		name = known.String()
+	}
+	return l.watch(name, r, unsafe.Slice((*byte)(arg), req.Size()), func() error { return l.Driver.Ioctl(fd, req, arg) })
 }
 
 // last returns a copy of the newest call that matches, or nil.
@@ -108,7 +112,7 @@ func (l *callLog) culprit(err error, name string) *call {
 		func(c *call) bool { return c.Unfinished && errors.Is(err, errHung) },
 		func(c *call) bool {
 			failed, ok := errors.AsType[*ioctl.Error](err)
-			return c.err != nil && errors.Is(err, c.err) && (!ok || c.name == failed.Request.String())
+			return c.err != nil && errors.Is(err, c.err) && (!ok || c.Request == failed.Request)
 		},
 		func(c *call) bool { return c.name == name && !c.Unfinished },
 	} {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+
+	"github.com/gokfd/gokfd/internal/feature"
 )
 
 func firstLine(s string) string {
@@ -43,6 +45,58 @@ func (r *Report) summary() string {
 	}
 	if r.Reason != "" {
 		s += "; " + r.Reason
+	}
+	return s
+}
+
+// conclusion gives the verdicts, and last the setting that the run has earned.
+func (r *Report) conclusion() (lines []string) {
+	if len(r.Verdicts) == 0 {
+		return nil
+	}
+	for runtime, v := range r.Verdicts {
+		line := fmt.Sprintf("%-6s %s", v.Runtime+":", v.describe())
+		if runtime == gokfd && v.Outcome == WillRun && r.outrunsEarned() {
+			line += " with the setting below"
+		}
+		lines = append(lines, line)
+	}
+	if r.Earned == "" {
+		return append(lines, "earned: no setting, until gokfd is known to run")
+	}
+	return append(lines, fmt.Sprintf("earned: %s=%s", feature.Env, r.Earned))
+}
+
+// outrunsEarned reports whether the setting in force has a feature that was not earned.
+func (r *Report) outrunsEarned() bool {
+	inForce, _ := feature.Parse(r.Features) // both came from a Set
+	earned, _ := feature.Parse(r.Earned)
+	return !earned.Has(inForce &^ feature.AnyGPU)
+}
+
+func (v Verdict) describe() string {
+	const mostNamed = 6
+	untried := strings.Join(v.Untried, ", ")
+	if len(v.Untried) > mostNamed {
+		untried = fmt.Sprint(len(v.Untried), " probes")
+	}
+	switch v.Outcome {
+	case WillRun:
+		return "will run"
+	case Unknown:
+		return "not known; not tried: " + untried
+	}
+	var blockers []string
+	for _, b := range v.BlockedBy {
+		if b.Defect == "" {
+			blockers = append(blockers, b.Probe)
+		} else {
+			blockers = append(blockers, fmt.Sprintf("%s (%s)", b.Probe, b.Defect))
+		}
+	}
+	s := "blocked by " + strings.Join(blockers, ", ")
+	if untried != "" {
+		s += "; not tried: " + untried
 	}
 	return s
 }

@@ -49,10 +49,14 @@ func writeJUnit(w io.Writer, r *Report) error {
 	for _, p := range []junitProperty{
 		{"simulated", strconv.FormatBool(r.Simulated)}, {"profile", r.Profile}, {"fault", r.Fault},
 		{"driver", r.Driver}, {"gpu", r.GPU}, {"gokfd", r.Gokfd}, {"system", r.System},
+		{"features", r.Features}, {"earned_features", r.Earned},
 	} {
 		if p.Value != "" {
 			suite.Properties = append(suite.Properties, p)
 		}
+	}
+	for _, v := range r.Verdicts {
+		suite.Properties = append(suite.Properties, junitProperty{"verdict." + v.Runtime, v.describe()})
 	}
 	var total time.Duration
 	for _, res := range r.Results {

@@ -15,6 +15,14 @@ var servedBy = map[string][]string{
 
 	"DRM_IOCTL_VERSION":         {"drm_version"},
 	"DRM_IOCTL_AMDGPU_INFO":     {"amdgpu_info_ioctl"},
+	"DRM_IOCTL_GET_CLIENT":      {"drm_getclient"},
+	"SET_XNACK_MODE":            {"kfd_ioctl_set_xnack_mode"},
+	"GET_TILE_CONFIG":           {"kfd_ioctl_get_tile_config"},
+	"SET_CU_MASK":               {"kfd_ioctl_set_cu_mask", "pqm_update_mqd"},
+	"EXPORT_DMABUF":             {"amdgpu_amdkfd_gpuvm_export_dmabuf"},
+	"GET_DMABUF_INFO":           {"amdgpu_amdkfd_get_dmabuf_info"},
+	"IMPORT_DMABUF":             {"kfd_ioctl_import_dmabuf"},
+	"SVM":                       {"kfd_ioctl_svm", "svm_ioctl"},
 	"GET_VERSION":               {"kfd_ioctl", "kfd_ioctl_get_version"},
 	"GET_PROCESS_APERTURES_NEW": {"kfd_ioctl_get_process_apertures_new", "kfd_init_apertures"},
 	"GET_CLOCK_COUNTERS":        {"kfd_ioctl_get_clock_counters", "amdgpu_amdkfd_get_gpu_clock_counter"},
@@ -46,6 +54,8 @@ type Defect struct {
 var (
 	threadDefect = &Defect{"thread-leader", "linux_alloc_current makes each thread its own group leader, so KFD answers EBADF to all but the thread that opened it"}
 
+	userptrDefect = &Defect{"no-userptr", "amdgpu_hmm.c is not built"}
+
 	versionDefect = &Defect{"overstated-version", "the port's header says 1.22 over the handlers of 1.17"}
 
 	bounceDefect = &Defect{"bounce-mode", "linux_file_ioctl_sub passes arguments through a kernel buffer, which is dropped when a call fails"}
@@ -62,16 +72,21 @@ var symptoms = []struct {
 	silent bool
 	defect *Defect
 }{
+	{probes: []string{"exec"}, text: "after exec", defect: &Defect{"exec-keeps-record",
+		"linuxkpi's mm outlives an exec, so KFD takes the new program for the old one"}},
+	{probes: []string{"kill"}, text: "still holds", defect: noCleanupDefect},
 	{errno: "EBADF", defect: threadDefect},
 	{probes: []string{"node"}, errno: "ENOENT", defect: &Defect{"crat-stub",
 		"where kfd_freebsd_stubs.c stubs the CRAT table, KFD gives up while loading and removes its node"}},
 	{probes: []string{"gpu"}, text: "atomics", defect: &Defect{"no-atomics",
 		`amdgpu_device.c denies PCIe atomics on FreeBSD, so KFD leaves out a gfx11 GPU with older MEC firmware; dmesg then says "PCI rejects atomics"`}},
-	{probes: []string{"userptr"}, errno: "ENODEV", defect: &Defect{"no-userptr", "amdgpu_hmm.c is not built"}},
+	{probes: []string{"userptr"}, errno: "ENODEV", defect: userptrDefect},
 	{probes: []string{"interrupt"}, silent: true, defect: &Defect{"lost-interrupts",
 		"linuxkpi's kfifo.h updates one plain counter from producer and consumer, which can lose interrupts"}},
 	{probes: []string{"memory-event"}, defect: &Defect{"idr-overflow",
 		"an event id from 2^30 overflows idr_max in linux_idr.c: the kernel panics, or loses every id above 7"}},
+	{probes: []string{"munmap", "fork"}, text: "pinned", defect: &Defect{"wired-pages",
+		"without MMU notifiers the port wires pinned pages, and never hears that they were replaced"}},
 	{probes: []string{"event-mmap"}, defect: &Defect{"event-page-mmap",
 		"lkpi_remap_pfn_range locks a VM object that is NULL during mmap, and the kernel panics"}},
 	{probes: []string{"gpu-fault", "kernel", "lds", "scratch", "queues", "runtime"}, silent: true, defect: &Defect{"silent-faults",

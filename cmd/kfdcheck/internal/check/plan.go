@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/gokfd/gokfd/internal/feature"
+	"github.com/gokfd/gokfd/kfd/topology"
 )
 
 // A probe is one rung of the ladder. It makes what it needs and releases it,
@@ -21,11 +24,65 @@ type probe struct {
 	// look names the driver functions to read in that case.
 	look []string
 
-	portOnly bool // it asks a question about the FreeBSD port
-	extra    bool // on the port gokfd does without it, so there it runs last
-	harmful  bool // it may hang the GPU or panic the kernel
+	only *condition // nil for any machine
+	// feature is the word of GOKFD_FEATURES that it tests. Where that is off, it
+	// runs after the probes of what gokfd uses, so that a panic loses none of those.
+	feature feature.Set
+	// unsafeWithout, if not None, is what a driver must bear for the probe to be safe.
+	unsafeWithout feature.Set
+	harmful       bool // it may hang the GPU, on any driver
+	fresh         bool // it needs a process that has made no event
+	// faults names the broken drivers for which it runs although it is unsafe.
+	faults []string
 
 	run func(*rig) error
+}
+
+// A machine is what the choice of probes depends on.
+type machine struct {
+	port     bool
+	features feature.Set     // the setting
+	gpus     []*topology.GPU // those that are visible
+	tested   *topology.GPU   // nil if there is none
+}
+
+// A condition is a kind of machine.
+type condition struct {
+	where string
+	holds func(machine) bool
+}
+
+var (
+	onPort  = &condition{"on FreeBSD", func(m machine) bool { return m.port }}
+	twoGPUs = &condition{"with two GPUs", func(m machine) bool { return len(supported(m.gpus)) > 1 }}
+	linked  = &condition{"with two linked GPUs", func(m machine) bool { _, to := linkedPair(m.gpus); return to != nil }}
+)
+
+func (p *probe) appliesTo(m machine) bool { return p.only == nil || p.only.holds(m) }
+
+// risks reports whether the probe may take the machine or its GPU down.
+func (p *probe) risks(m machine) bool { return p.harmful || !m.features.Has(p.unsafeWithout) }
+
+// lifts returns the features without which the probe could not make its calls.
+func (p *probe) lifts() feature.Set { return p.feature & p.unsafeWithout }
+
+// allows reports whether the user has asked for a probe that is a risk.
+func (t Target) allows(p *probe) bool { return t.Harmful || slices.Contains(p.faults, t.Fault) }
+
+// rank orders the probes by how likely they are to end the run.
+func (p *probe) rank(m machine) (rank int) {
+	switch {
+	case p.harmful:
+		rank = 3
+	case p.risks(m):
+		rank = 2
+	case !m.features.Has(p.feature):
+		rank = 1
+	}
+	for _, need := range p.needs {
+		rank = max(rank, findProbe(need).rank(m))
+	}
+	return rank
 }
 
 func findProbe(name string) *probe {
@@ -35,20 +92,16 @@ func findProbe(name string) *probe {
 	return nil
 }
 
-// prerequisites returns what must pass before p can.
-func (p *probe) prerequisites(port bool) []string {
-	return slices.DeleteFunc(slices.Clone(p.needs), func(name string) bool {
-		return port && findProbe(name).extra && !p.extra && !p.harmful
-	})
-}
-
 // plan returns the chosen probes and their prerequisites, in running order.
-func (o Options) plan(port bool) ([]*probe, error) {
-	chosen := map[*probe]bool{}
+func (o Options) plan(m machine) ([]*probe, error) {
+	ranks := map[*probe]int{} // of those that are chosen
 	var choose func(*probe)
 	choose = func(p *probe) {
-		chosen[p] = true
-		for _, name := range p.prerequisites(port) {
+		if _, chosen := ranks[p]; chosen {
+			return
+		}
+		ranks[p] = p.rank(m)
+		for _, name := range p.needs {
 			choose(findProbe(name))
 		}
 	}
@@ -56,28 +109,19 @@ func (o Options) plan(port bool) ([]*probe, error) {
 	for _, p := range ladder {
 		switch {
 		case o.Pattern != nil && !o.Pattern.MatchString(p.name):
-		case p.harmful && !o.Harmful:
+		case p.harmful && !o.allows(p):
 			why = p.name + " may harm the machine, and runs only with -harmful"
-		case p.portOnly && !port:
-			why = p.name + " runs only on FreeBSD"
+		case !p.appliesTo(m):
+			why = p.name + " runs only " + p.only.where
 		default:
 			choose(p)
 		}
 	}
-	if len(chosen) == 0 {
+	if len(ranks) == 0 {
 		return nil, UsageError(fmt.Sprintf("-run %q selects no probe: %s", o.Pattern, why))
 	}
-	plan := slices.DeleteFunc(slices.Clone(ladder), func(p *probe) bool { return !chosen[p] })
-	rank := func(p *probe) int {
-		switch {
-		case p.harmful:
-			return 2
-		case p.extra && port:
-			return 1
-		}
-		return 0
-	}
-	slices.SortStableFunc(plan, func(a, b *probe) int { return rank(a) - rank(b) })
+	plan := slices.DeleteFunc(slices.Clone(ladder), func(p *probe) bool { _, chosen := ranks[p]; return !chosen })
+	slices.SortStableFunc(plan, func(a, b *probe) int { return ranks[a] - ranks[b] })
 	return plan, nil
 }
 
@@ -100,11 +144,13 @@ func List(w io.Writer, pattern *regexp.Regexp) error {
 		if len(p.needs) > 0 {
 			notes = append(notes, "needs "+strings.Join(p.needs, ", "))
 		}
-		if p.portOnly {
-			notes = append(notes, "FreeBSD only")
+		if p.only != nil {
+			notes = append(notes, "only "+p.only.where)
 		}
 		if p.harmful {
 			notes = append(notes, "only with -harmful")
+		} else if p.unsafeWithout != feature.None {
+			notes = append(notes, fmt.Sprintf("only with -harmful or %s=%v", feature.Env, p.unsafeWithout))
 		}
 		line := p.expect
 		if len(notes) > 0 {

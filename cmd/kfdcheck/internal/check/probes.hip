@@ -26,3 +26,16 @@ KERNEL(spill) {
   for (unsigned i = 0; i < 32; i++) table[i] = v + i;
   out[item()] = table[v % 32];
 }
+
+// The waves say that they run, in the word after the output, and stay until the
+// word after the input is set. Meanwhile their values are in registers and in LDS.
+KERNEL(linger) {
+  __shared__ unsigned lds[GROUP];
+  const unsigned flag = 4 * GROUP;
+  unsigned mine = in[item()];
+  lds[threadIdx.x] = mine;
+  __syncthreads();
+  __atomic_store_n(&out[flag], 1, __ATOMIC_RELAXED);
+  while (!__atomic_load_n(&in[flag], __ATOMIC_ACQUIRE)) __builtin_amdgcn_s_sleep(8);
+  out[item()] = mine + lds[GROUP - 1 - threadIdx.x];
+}

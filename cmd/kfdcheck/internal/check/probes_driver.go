@@ -9,7 +9,6 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/gokfd/gokfd/internal/feature"
 	"github.com/gokfd/gokfd/internal/freebsd"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
@@ -100,9 +99,10 @@ func probeThreads(r *rig) error {
 	case 0:
 		r.note = "the driver serves every thread"
 	case freebsd.EBADF:
-		r.note, r.defect = "through gokfd's one ioctl thread", threadDefect
+		r.note, r.defect = "through gokfd's one ioctl thread; others get EBADF, which stops ROCr: it waits for events on a second thread, and serves each caller on its own", threadDefect
 	default:
-		r.notef("through gokfd's one ioctl thread; another gets %q", errno.Err())
+		r.notef("through gokfd's one ioctl thread; others get %q, which stops ROCr", errno.Err())
+		r.defect = threadDefect
 	}
 	return nil
 }
@@ -225,26 +225,12 @@ func probeClock(r *rig) error {
 	return nil
 }
 
-func probeMemoryEvent(r *rig) error {
-	fd, err := r.open(ioctl.KFDPath)
-	if err != nil {
-		return err
-	}
-	r.port.Allow(feature.Faults)
-	event := ioctl.CreateEventArgs{EventType: ioctl.KFD_IOC_EVENT_MEMORY}
-	if err := ioctl.Call(r.driver, fd, ioctl.AMDKFD_IOC_CREATE_EVENT, &event); err != nil {
-		return err
-	}
-	return ioctl.Call(r.driver, fd, ioctl.AMDKFD_IOC_DESTROY_EVENT, &ioctl.DestroyEventArgs{EventID: event.EventID})
-}
-
 func probeEventMmap(r *rig) error {
 	const size, eventsOffset = 8 * ioctl.KFD_SIGNAL_EVENT_LIMIT, 2 << 62
 	fd, err := r.open(ioctl.KFDPath)
 	if err != nil {
 		return err
 	}
-	r.port.Allow(feature.EventPage)
 	// The kernel makes its own page for the first event that brings none.
 	event := ioctl.CreateEventArgs{EventType: ioctl.KFD_IOC_EVENT_SIGNAL}
 	if err := ioctl.Call(r.driver, fd, ioctl.AMDKFD_IOC_CREATE_EVENT, &event); err != nil {

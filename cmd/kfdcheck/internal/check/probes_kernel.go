@@ -102,15 +102,26 @@ func (b *bench) start(q *queue.AQL, name string, out, in uint64, done *signal.Si
 }
 
 // launch runs a kernel to its end.
-func (b *bench) launch(name string, out, in uint64) error {
+func (b *bench) launch(name string, out, in uint64) error { return b.launchOn(b.queue, name, out, in) }
+
+func (b *bench) launchOn(q *queue.AQL, name string, out, in uint64) error {
 	done, err := b.signals.New(1)
 	if err == nil {
-		err = b.start(b.queue, name, out, in, done)
+		err = b.start(q, name, out, in, done)
 	}
 	if err != nil {
 		return err
 	}
-	return b.await(b.queue, done, "kernel "+name)
+	return b.await(q, done, "kernel "+name)
+}
+
+// increment runs that kernel between the host buffers, and compares its output.
+func (b *bench) increment() error {
+	clear(b.out)
+	if err := b.launch("increment", b.outAddr, b.inAddr); err != nil {
+		return err
+	}
+	return compare("kernel increment completed", b.out, patternPlus(1))
 }
 
 // checkKernel runs a kernel between the host buffers and compares its output.
@@ -147,13 +158,7 @@ func probeKernelVRAM(r *rig) error {
 	if err != nil {
 		return err
 	}
-	if err := b.launch("increment", device.Addr(), b.inAddr); err != nil {
-		return err
-	}
-	if err := b.launch("increment", b.outAddr, device.Addr()); err != nil {
-		return err
-	}
-	return compare("both kernels completed", b.out, patternPlus(2))
+	return relay(b, device.Addr(), b, device.Addr())
 }
 
 // probeQueues hands a buffer down a chain of queues. The last is started first,

@@ -3,7 +3,9 @@ package check
 import (
 	"errors"
 	"fmt"
+	"syscall"
 	"time"
+	"unsafe"
 
 	"github.com/gokfd/gokfd/hsa/aql"
 	"github.com/gokfd/gokfd/hsa/queue"
@@ -14,11 +16,24 @@ import (
 )
 
 // noDoorbells is a Driver that stops a new queue before its doorbell is mapped.
-type noDoorbells struct{ ioctl.Driver }
+type noDoorbells struct {
+	ioctl.Driver
+	// refusedLayout is set once CREATE_QUEUE has given EINVAL. Package kfd then
+	// tries the smaller context-save area of older kernels.
+	refusedLayout bool
+}
+
+func (d *noDoorbells) Ioctl(fd int, req ioctl.Request, arg unsafe.Pointer) error {
+	err := d.Driver.Ioctl(fd, req, arg)
+	if req == ioctl.AMDKFD_IOC_CREATE_QUEUE && errors.Is(err, syscall.EINVAL) {
+		d.refusedLayout = true
+	}
+	return err
+}
 
 var errNoDoorbells = errors.New("the doorbells are left to the next probe")
 
-func (d noDoorbells) Mmap(addr, size uintptr, fd int, offset uint64) error {
+func (d *noDoorbells) Mmap(addr, size uintptr, fd int, offset uint64) error {
 	if onKFD(offset) {
 		return errNoDoorbells
 	}
@@ -26,12 +41,16 @@ func (d noDoorbells) Mmap(addr, size uintptr, fd int, offset uint64) error {
 }
 
 func probeQueue(r *rig) error {
-	if err := r.acquireOn(noDoorbells{r.driver}); err != nil {
+	d := &noDoorbells{Driver: r.driver}
+	if err := r.acquireOn(d); err != nil {
 		return err
 	}
 	_, err := r.newQueue()
 	_, refused := errors.AsType[*ioctl.Error](err) // as DESTROY_QUEUE may be, after the stop
 	if !refused && (errors.Is(err, errNoDoorbells) || errors.Is(err, queue.ErrStalled)) {
+		if d.refusedLayout {
+			r.notef("this kernel demands a context-save area that is too small for %v, so preemption may corrupt or hang a kernel; see kfd_get_vgpr_size_per_cu in kfd_queue.c", r.gpu.Info().Target)
+		}
 		return nil
 	}
 	return err

@@ -14,8 +14,8 @@ import (
 // onOldestKernel returns a rig on a simulated Linux 6.1.
 func onOldestKernel(t *testing.T, profile string) (*rig, *simtest.Machine) {
 	m := simtest.New(t, sim.Config{KFDMinor: 11}, profile)
-	w := &worker{target: Target{Device: -1, Limit: time.Minute}, driver: m}
-	r := &rig{worker: w, ctx: t.Context()}
+	w := &worker{target: Target{Device: -1, Limit: time.Minute}}
+	r := &rig{worker: w, ctx: t.Context(), driver: m}
 	t.Cleanup(func() { simtest.Must(t, r.tidy()) })
 	return r, m
 }

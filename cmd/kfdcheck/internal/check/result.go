@@ -34,6 +34,11 @@ type Report struct {
 	Reason string `json:"reason,omitempty"`
 	Setting
 	Results []Result `json:"results"`
+	// Verdicts has one for each runtime, unless nothing was tested.
+	Verdicts []Verdict `json:"verdicts,omitempty"`
+	// Earned is the value of GOKFD_FEATURES that the results justify, or "" if
+	// gokfd is not known to run at all.
+	Earned string `json:"earned_features,omitempty"`
 }
 
 // A Setting says what was tested.
@@ -46,6 +51,8 @@ type Setting struct {
 	Gokfd     string `json:"gokfd"`
 	System    string `json:"system"` // GOOS/GOARCH
 	Rounds    int    `json:"rounds"`
+	// Features is the value of GOKFD_FEATURES that was in force.
+	Features string `json:"features,omitempty"`
 }
 
 // A Result is the outcome of one probe in one round.
@@ -59,6 +66,9 @@ type Result struct {
 	Failure *Failure `json:"failure,omitempty"`
 	// Defect is the known defect that matches. With a pass, gokfd avoids it.
 	Defect *Defect `json:"known_defect,omitempty"`
+
+	untried     bool // it was skipped without being run
+	processLost bool // its process died, or stopped answering
 }
 
 // A Failure says what went wrong and where to look.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/feature"
 	"github.com/gokfd/gokfd/kfd"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
@@ -17,7 +18,9 @@ import (
 // A rig is what one run of one probe works with.
 type rig struct {
 	*worker
-	ctx context.Context // ends at the probe's limit
+	ctx      context.Context // ends at the probe's limit
+	features feature.Set
+	driver   ioctl.Driver // the worker's, with those features
 
 	note   string // what the probe saw
 	defect *Defect
@@ -25,6 +28,7 @@ type rig struct {
 
 	gpu     *kfd.GPU     // set by acquire
 	signals *signal.Pool // set by acquire
+	held    *bench       // set by the step stepHold
 }
 
 // A skip is the error of a probe that does not apply.

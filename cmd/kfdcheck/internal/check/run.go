@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"regexp"
 	"runtime"
 
@@ -34,9 +35,6 @@ type Observer interface {
 // Run climbs the ladder. An error means that there is no result, or that it
 // could not be written.
 func Run(ctx context.Context, o Options) (*Report, error) {
-	if err := feature.CheckEnv(); err != nil {
-		return nil, err
-	}
 	d, simulated, err := o.open()
 	if err != nil {
 		return nil, err
@@ -48,37 +46,45 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	if _, err := recorder.FromEnv(d); err != nil {
 		return nil, err
 	}
-	port := freebsd.Of(d) != nil
-	plan, err := o.plan(port)
+	m := machine{port: freebsd.Of(d) != nil, features: feature.All}
+	if m.port {
+		m.features = feature.None
+	}
+	if m.features, err = feature.FromEnv(m.features); err != nil {
+		return nil, err
+	}
+	gpu, noGPU := o.pickGPU(d)
+	m.gpus, m.tested = gpu.among, gpu.GPU
+	plan, err := o.plan(m)
 	if err != nil {
 		return nil, err
 	}
 	caps := d.Capabilities()
 	report := &Report{Version: FormatVersion, Results: []Result{}, Setting: Setting{
 		Simulated: caps.Simulated, Profile: o.Profile, Fault: o.Fault, Driver: caps.Name,
-		Gokfd: cli.Version(), System: runtime.GOOS + "/" + runtime.GOARCH, Rounds: o.Rounds,
+		Gokfd: cli.Version(), System: runtime.GOOS + "/" + runtime.GOARCH, Rounds: o.Rounds, Features: m.features.String(),
 	}}
-	gpu, err := o.pickGPU(d)
-	switch diag, ok := errors.AsType[*topology.Diagnosis](err); {
-	case err == nil:
+	switch diag, ok := errors.AsType[*topology.Diagnosis](noGPU); {
+	case noGPU == nil:
 		report.GPU = gpu.describe()
 	case !ok:
-		return nil, err
+		return nil, noGPU
 	case !driverIsToBlame(d, diag):
 		report.Status, report.Reason, plan = NoGPU, diag.Error(), nil
 	}
-	w := &workers{target: o.Target, patience: o.Limit + hangGrace + startGrace}
+	w := &workers{target: o.Target, trace: os.Getenv(recorder.Env), patience: o.Limit + hangGrace + startGrace}
 	defer w.retire()
-	c := climb{report: report, port: port, observers: o.Observers, execute: w.execute}
+	c := climb{report: report, target: o.Target, machine: m, observers: o.Observers, execute: w.execute}
 	return report, c.run(ctx, plan)
 }
 
 // A climb is one run in progress.
 type climb struct {
 	report    *Report
-	port      bool
+	target    Target
+	machine   machine
 	observers []Observer
-	execute   func(context.Context, *probe) (Result, error)
+	execute   func(context.Context, *probe, request) (Result, error)
 	err       error // the first of an observer, or in starting a probe
 }
 
@@ -105,6 +111,7 @@ func (c *climb) run(ctx context.Context, plan []*probe) error {
 		if r.count(Fail) > 0 || r.Reason != "" {
 			r.Status = Fail
 		}
+		r.conclude(c.machine)
 	}
 	errs := []error{c.err}
 	for _, o := range c.observers {
@@ -115,23 +122,29 @@ func (c *climb) run(ctx context.Context, plan []*probe) error {
 	return errors.Join(errs...)
 }
 
+// round climbs once. After a feature's probe has failed, the rest do without that
+// feature, so that one defect costs one failure.
 func (c *climb) round(ctx context.Context, plan []*probe, round int) {
 	blockedBy := map[string]string{} // for each probe that cannot vouch for others, the failure behind it
+	features := c.machine.features
 	for _, p := range plan {
 		if ctx.Err() != nil || c.err != nil {
 			return
 		}
-		for _, need := range p.prerequisites(c.port) {
-			if cause := blockedBy[need]; cause != "" && blockedBy[p.name] == "" {
-				blockedBy[p.name] = cause
-			}
+		for _, need := range p.needs {
+			blockedBy[p.name] = cmp.Or(blockedBy[p.name], blockedBy[need])
 		}
-		res := Result{Status: Skip, Note: "needs " + blockedBy[p.name] + ", which failed"}
-		if blockedBy[p.name] == "" {
+		res := Result{Status: Skip, untried: true}
+		switch risky := p.risks(c.machine); {
+		case blockedBy[p.name] != "":
+			res.Note = "needs " + blockedBy[p.name] + ", which failed"
+		case risky && !c.target.allows(p):
+			res.Note = "unsafe on this driver, so it runs only with -harmful"
+		default:
 			if !c.tell(func(o Observer) error { return o.Starting(p.name, round) }) {
 				return
 			}
-			res, c.err = c.execute(ctx, p)
+			res, c.err = c.execute(ctx, p, request{Name: p.name, Features: features | p.lifts(), alone: risky || p.fresh})
 			if c.err != nil {
 				return
 			}
@@ -139,6 +152,7 @@ func (c *climb) round(ctx context.Context, plan []*probe, round int) {
 		res.Probe, res.Round = p.name, round
 		if res.Status == Fail {
 			blockedBy[p.name] = p.name
+			features &^= p.feature
 		}
 		c.report.Results = append(c.report.Results, res)
 		c.tell(func(o Observer) error { return o.Finished(res) })

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gokfd/gokfd/internal/feature"
 	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/kfd/topology"
 	"github.com/gokfd/gokfd/loader"
@@ -16,16 +17,16 @@ import (
 
 // Whole runs are tested through the command, in cmd/kfdcheck.
 
-func TestPrerequisitesComeFirstInEitherOrder(t *testing.T) {
-	for _, port := range []bool{false, true} {
-		plan, err := Options{Target: Target{Harmful: true}}.plan(port)
+func TestPrerequisitesComeFirstUnderEverySetting(t *testing.T) {
+	for i := range int(feature.All) + 1 {
+		plan, err := Options{Target: Target{Harmful: true}}.plan(machine{port: true, features: feature.Set(i)})
 		if err != nil {
 			t.Fatal(err)
 		}
 		for i, p := range plan {
-			for _, need := range p.prerequisites(port) {
+			for _, need := range p.needs {
 				if !slices.Contains(plan[:i], findProbe(need)) {
-					t.Errorf("port = %v: %s runs before %s, which it needs", port, p.name, need)
+					t.Errorf("with %v: %s runs before %s, which it needs", feature.Set(i), p.name, need)
 				}
 			}
 			if _, ok := servedBy[p.call]; p.call != "" && !ok || len(p.look) == 0 {
@@ -35,11 +36,26 @@ func TestPrerequisitesComeFirstInEitherOrder(t *testing.T) {
 	}
 }
 
+func TestTablesNameOnlyWhatExists(t *testing.T) {
+	for name := range stakes {
+		if findProbe(name) == nil {
+			t.Errorf("there is no probe %s, in which the runtimes have stakes", name)
+		}
+	}
+	for _, p := range ladder {
+		for _, fault := range p.faults {
+			if !slices.Contains(Faults(), fault) {
+				t.Errorf("there is no fault %s, for which %s runs", fault, p.name)
+			}
+		}
+	}
+}
+
 // scripted climbs topology, gpu and render with gpu failing in the given rounds.
 func scripted(t *testing.T, o Observer, rounds int, failing ...int) (*Report, error) {
 	round := 0
 	c := climb{report: &Report{Setting: Setting{Rounds: rounds}}, observers: []Observer{o}}
-	c.execute = func(_ context.Context, p *probe) (Result, error) {
+	c.execute = func(_ context.Context, p *probe, _ request) (Result, error) {
 		if p.name == "topology" {
 			round++
 		}
@@ -54,8 +70,8 @@ func scripted(t *testing.T, o Observer, rounds int, failing ...int) (*Report, er
 func TestOneBadRoundFailsTheRunAndIsCalledFlaky(t *testing.T) {
 	var out strings.Builder
 	r, err := scripted(t, &text{out: output{w: &out}}, 3, 2)
-	if want := "7 passed, 1 failed, 1 skipped; the first failure is gpu; gpu is flaky (failed 1 of 3)\n"; err != nil || r.Status != Fail || !strings.HasSuffix(out.String(), want) {
-		t.Errorf("status %s, %v, and want %q after:\n%s", r.Status, err, want, &out)
+	if want := "7 passed, 1 failed, 1 skipped; the first failure is gpu; gpu is flaky (failed 1 of 3)\n"; err != nil || r.Status != Fail || !strings.Contains(out.String(), want) {
+		t.Errorf("status %s, %v, and want %q in:\n%s", r.Status, err, want, &out)
 	}
 }
 
@@ -83,12 +99,12 @@ func TestALostChildCostsOneProbe(t *testing.T) {
 	} {
 		w := &workers{target: Target{Profile: "gfx1100", Limit: time.Minute}, patience: c.patience}
 		t.Setenv(childEnv, mode)
-		if res, err := w.execute(t.Context(), ladder[0]); err != nil || res.Status != Fail || !strings.Contains(res.Failure.Error, c.want) {
+		if res, err := w.execute(t.Context(), ladder[0], request{Name: ladder[0].name}); err != nil || res.Status != Fail || !strings.Contains(res.Failure.Error, c.want) {
 			t.Errorf("%s: %+v, %v", mode, res.Failure, err)
 		}
 		t.Setenv(childEnv, "")
 		w.patience = time.Minute
-		if res, err := w.execute(t.Context(), ladder[0]); err != nil || res.Status != Pass {
+		if res, err := w.execute(t.Context(), ladder[0], request{Name: ladder[0].name}); err != nil || res.Status != Pass {
 			t.Errorf("after %s: %+v, %v", mode, res.Failure, err)
 		}
 		w.retire()
@@ -128,9 +144,9 @@ func TestAProbesNameIsOnTheDiskBeforeItStarts(t *testing.T) {
 	for _, name := range []string{"text", "tap", "junit", "json"} {
 		d := new(disk)
 		format, _ := NewFormat(name, d, d)
-		c := climb{report: &Report{Setting: Setting{Rounds: 1}}, observers: []Observer{format}}
+		c := climb{report: &Report{Setting: Setting{Rounds: 1}}, target: Target{Harmful: true}, observers: []Observer{format}}
 		ran := 0
-		c.execute = func(_ context.Context, p *probe) (Result, error) {
+		c.execute = func(_ context.Context, p *probe, _ request) (Result, error) {
 			if ran++; !strings.HasSuffix(strings.TrimSpace(d.synced), p.name) {
 				t.Errorf("%s: a panic in %s would leave:\n%s", name, p.name, d.synced)
 			}
@@ -155,13 +171,13 @@ func TestKernelsUseWhatTheyProbe(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, name := range []string{"empty", "increment", "reverse", "spill"} {
+		for _, name := range []string{"empty", "increment", "reverse", "spill", "linger"} {
 			_, k, err := loader.FindKernel(objects, name)
 			if err != nil {
 				t.Fatal(err)
 			}
 			d := k.Descriptor
-			if (d.GroupSegmentSize > 0) != (name == "reverse") || (d.PrivateSegmentSize > 0) != (name == "spill") || k.MaxWorkgroupSize != group {
+			if (d.GroupSegmentSize > 0) != (name == "reverse" || name == "linger") || (d.PrivateSegmentSize > 0) != (name == "spill") || k.MaxWorkgroupSize != group {
 				t.Errorf("%s on %s: %d bytes of LDS, %d of scratch, groups of %d", name, processor, d.GroupSegmentSize, d.PrivateSegmentSize, k.MaxWorkgroupSize)
 			}
 		}

@@ -22,6 +22,7 @@ import (
 // frees a process's record. Any failure ends it, since a GPU fault is permanent.
 type workers struct {
 	target Target
+	trace  string // the value of GOKFD_TRACE
 	// patience is how long a child may be silent. It reports its own hangs
 	// sooner, unless all of it is frozen.
 	patience time.Duration
@@ -36,7 +37,7 @@ type child struct {
 	stderr   headBuffer
 }
 
-func startChild(t Target) (*child, error) {
+func startChild(t Target, traceName string) (*child, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -46,10 +47,10 @@ func startChild(t Target) (*child, error) {
 		return nil, err
 	}
 	c := &child{cmd: exec.Command(self), results: make(chan Result, 1)}
-	c.cmd.Env = append(os.Environ(), workerEnv+"="+string(target))
+	c.cmd.Env = append(os.Environ(), workerEnv+"="+string(target), recorder.Env+"="+traceName)
 	c.cmd.Stderr = &c.stderr
 	// To the child, a name such as /dev/stderr would mean one of its pipes.
-	if trace := openfd.Find(os.Getenv(recorder.Env)); trace != nil {
+	if trace := openfd.Find(traceName); trace != nil {
 		defer trace.Close()
 		c.cmd.ExtraFiles = []*os.File{trace}
 		c.cmd.Env = append(c.cmd.Env, recorder.Env+"=/dev/fd/3")
@@ -79,12 +80,12 @@ func startChild(t Target) (*child, error) {
 }
 
 // execute runs one probe. An error means that no child could be started.
-func (w *workers) execute(ctx context.Context, p *probe) (Result, error) {
-	if p.harmful {
-		w.retire() // it gets a process to itself
+func (w *workers) execute(ctx context.Context, p *probe, req request) (Result, error) {
+	if req.alone {
+		w.retire()
 	}
 	if w.child == nil {
-		c, err := startChild(w.target)
+		c, err := startChild(w.target, w.trace)
 		if err != nil {
 			return Result{}, fmt.Errorf("start a process for the probes: %w", err)
 		}
@@ -92,11 +93,11 @@ func (w *workers) execute(ctx context.Context, p *probe) (Result, error) {
 	}
 	c, start := w.child, time.Now()
 	lost := func(format string, args ...any) Result {
-		return Result{Status: Fail, Duration: time.Since(start), Failure: &Failure{
+		return Result{Status: Fail, processLost: true, Duration: time.Since(start), Failure: &Failure{
 			Error: fmt.Sprintf(format, args...), Expected: p.expect, Look: p.look, Hint: kernelLogHint,
 		}}
 	}
-	fmt.Fprintln(c.requests, p.name) // if the child is dead, results says so
+	_ = json.NewEncoder(c.requests).Encode(req) // if the child is dead, results says so
 
 	var res Result
 	select {
@@ -110,9 +111,9 @@ func (w *workers) execute(ctx context.Context, p *probe) (Result, error) {
 	case <-ctx.Done():
 	}
 	if ctx.Err() != nil && res.Status != Pass {
-		res = Result{Status: Skip, Note: "interrupted"}
+		res = Result{Status: Skip, Note: "interrupted", untried: true}
 	}
-	if res.Status == Fail || p.harmful {
+	if res.Status == Fail || req.alone {
 		w.retire()
 	}
 	return res, nil

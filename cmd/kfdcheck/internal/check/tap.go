@@ -57,7 +57,11 @@ func (t *tap) End(r *Report) error {
 	case r.Reason != "":
 		t.out.printf("Bail out! %s\n", r.Reason)
 	default:
-		t.out.printf("# %s\n1..%d\n", r.summary(), t.n)
+		t.out.printf("# %s\n", r.summary())
+		for _, line := range r.conclusion() {
+			t.out.printf("# %s\n", line)
+		}
+		t.out.printf("1..%d\n", t.n)
 	}
 	return t.out.err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gokfd/gokfd/internal/freebsd"
+	"github.com/gokfd/gokfd/internal/simfault"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
 	"github.com/gokfd/gokfd/sim"
@@ -37,28 +38,27 @@ func (t Target) open() (ioctl.Driver, *sim.Driver, error) {
 		}
 		return ioctl.System(), nil, nil
 	}
-	simulated, err := sim.New(t.Profile)
+	simulated, err := sim.Config{Fault: t.Fault}.New(t.Profile)
 	if err != nil {
 		return nil, nil, UsageError(err.Error())
 	}
-	d, err := breakDriver(simulated, t.Fault)
-	if err != nil {
-		simulated.Close()
-		return nil, nil, err
-	}
-	return d, simulated, nil
+	return simulated, simulated, nil
 }
+
+// Faults lists the names that [Target.Fault] takes.
+func Faults() []string { return simfault.Names() }
 
 // A choice is the GPU to test, among those that the process sees.
 type choice struct {
 	*topology.GPU
-	index, among int
+	index int
+	among []*topology.GPU
 }
 
 func (c choice) describe() string {
 	s := fmt.Sprintf("%v (device %d, %d CUs, PCI %v)", c.GPU, c.index, c.ComputeUnits, c.PCI)
-	if c.among > 1 {
-		s += fmt.Sprintf(", one of %d GPUs that -device chooses among", c.among)
+	if len(c.among) > 1 {
+		s += fmt.Sprintf(", one of %d GPUs that -device chooses among", len(c.among))
 	}
 	return s
 }
@@ -79,7 +79,7 @@ func (t Target) pickGPU(d ioctl.Driver) (choice, error) {
 	if gpu := sys.GPUs[i]; !gpu.Supported() {
 		return choice{}, &topology.Diagnosis{Cause: topology.CauseUnsupported, Message: gpu.Unsupported.Error(), Err: gpu.Unsupported}
 	}
-	return choice{sys.GPUs[i], i, len(sys.GPUs)}, nil
+	return choice{sys.GPUs[i], i, sys.GPUs}, nil
 }
 
 // driverIsToBlame tells a GPU that the driver lost, which the ladder should

@@ -46,5 +46,8 @@ func (t *text) End(r *Report) error {
 		t.out.printf("\n")
 	}
 	t.out.printf("%s\n", r.summary())
+	for _, line := range r.conclusion() {
+		t.out.printf("%s\n", line)
+	}
 	return t.out.err
 }

@@ -1,18 +1,21 @@
 package check
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
+	"github.com/gokfd/gokfd/internal/feature"
 	"github.com/gokfd/gokfd/internal/freebsd"
 	"github.com/gokfd/gokfd/internal/recorder"
 	"github.com/gokfd/gokfd/kfd/ioctl"
@@ -21,6 +24,9 @@ import (
 
 // workerEnv carries the [Target] to a child process.
 const workerEnv = "GOKFD_CHECK_WORKER"
+
+// execEnv tells a child that it owes the result of [stepExec].
+const execEnv = "GOKFD_CHECK_AFTER_EXEC"
 
 // hangGrace is how long after its limit a probe may still report for itself.
 const hangGrace = time.Second
@@ -44,14 +50,23 @@ func Work() {
 	os.Exit(0)
 }
 
+// A request asks a worker to run a probe, or to take a step.
+type request struct {
+	Name     string
+	Features feature.Set
+	alone    bool // it gets a process to itself
+}
+
 // A worker runs probes on one driver.
 type worker struct {
 	target    Target
-	driver    ioctl.Driver     // for the probes
-	calls     *callLog         // of that driver
+	trace     string           // the value that GOKFD_TRACE had
+	calls     *callLog         // the driver
 	simulated *sim.Driver      // nil on a real driver
 	port      *freebsd.Backend // nil on Linux
 	seen      int              // violations already reported
+	kept      *rig             // of the steps so far, or nil
+	jobs      chan func()      // of the probes' thread, or nil
 }
 
 func newWorker(t Target) (*worker, error) {
@@ -73,14 +88,19 @@ func newWorker(t Target) (*worker, error) {
 	if d, err = recorder.FromEnv(d); err != nil {
 		return nil, err
 	}
+	w := workerOn(t, d)
+	w.simulated, w.trace = simulated, os.Getenv(recorder.Env)
 	if err := os.Unsetenv(recorder.Env); err != nil {
 		return nil, err
 	}
-	calls := &callLog{Driver: d}
-	return &worker{target: t, driver: calls, calls: calls, simulated: simulated, port: freebsd.Of(d)}, nil
+	return w, nil
 }
 
-// serve reads the names of probes and writes their results, until the input
+func workerOn(t Target, d ioctl.Driver) *worker {
+	return &worker{target: t, calls: &callLog{Driver: d}, port: freebsd.Of(d)}
+}
+
+// serve reads requests and writes their results, until the input
 // ends. That also happens when the supervisor dies.
 func serve(t Target, in io.Reader, out io.Writer) error {
 	w, err := newWorker(t)
@@ -89,21 +109,29 @@ func serve(t Target, in io.Reader, out io.Writer) error {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	names := make(chan string)
+	if os.Getenv(execEnv) != "" {
+		if err := json.NewEncoder(out).Encode(Result{Status: Pass}); err != nil {
+			return err
+		}
+	}
+	requests := make(chan request)
 	go func() {
-		for s := bufio.NewScanner(in); s.Scan(); {
-			names <- s.Text()
+		var req request
+		for dec := json.NewDecoder(in); dec.Decode(&req) == nil; {
+			requests <- req
 		}
 		cancel()
-		close(names)
+		close(requests)
 	}()
 	defer w.release()
-	for name := range names {
-		p := findProbe(name)
-		if p == nil {
-			return fmt.Errorf("there is no probe %q", name)
+	for req := range requests {
+		if req.Name == stepExec {
+			return w.exec()
 		}
-		res, tidied := w.run(ctx, p)
+		res, tidied, err := w.run(ctx, req)
+		if err != nil {
+			return err
+		}
 		if ctx.Err() == nil { // or else nobody reads, and SIGPIPE would cut the tidying short
 			err = json.NewEncoder(out).Encode(res)
 		}
@@ -118,36 +146,102 @@ func serve(t Target, in io.Reader, out io.Writer) error {
 	return nil
 }
 
-// release frees what a probe that hung or crashed left in a kernel that won't.
+// exec starts this program over, with all that the process holds. It returns
+// only if that fails.
+func (w *worker) exec() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(self, os.Args[:1], append(os.Environ(), execEnv+"=1", recorder.Env+"="+w.trace))
+}
+
+// release frees what the steps have kept, and what a probe that hung or crashed
+// left in a kernel that won't.
 func (w *worker) release() {
+	defer time.AfterFunc(w.target.Limit, func() { os.Exit(1) }).Stop()
+	if kept := w.kept; kept != nil {
+		w.kept = nil
+		tidied := make(chan error)
+		w.onThread(func() { tidied <- survive(kept.tidy) })
+		<-tidied // a failure is the matter of the probe teardown
+	}
 	if w.port != nil {
-		defer time.AfterFunc(w.target.Limit, func() { os.Exit(1) }).Stop()
 		_ = w.port.Release() // the probe's failure has been reported
 	}
 }
 
-// run runs one probe. A failure is returned at once, since tidying up after
+// onThread starts f on the thread of all probes. A driver that serves only one
+// thread then fails the probes of threads, and not others by chance.
+func (w *worker) onThread(f func()) {
+	if w.jobs == nil {
+		w.jobs = make(chan func(), 1)
+		go func(jobs chan func()) {
+			runtime.LockOSThread()
+			for job := range jobs {
+				job()
+			}
+		}(w.jobs)
+	}
+	w.jobs <- f
+}
+
+func (w *worker) stopThread() {
+	if w.jobs != nil {
+		close(w.jobs)
+		w.jobs = nil
+	}
+}
+
+// prepare finds what a request names, and the rig on which it is to run.
+func (w *worker) prepare(req request) (*probe, *rig, error) {
+	d, err := ioctl.WithFeatures(w.calls, req.Features.String())
+	if err != nil {
+		return nil, nil, err
+	}
+	r := &rig{worker: w, features: req.Features, driver: d}
+	if p := findProbe(req.Name); p != nil {
+		return p, r, nil
+	}
+	i := slices.IndexFunc(steps, func(p *probe) bool { return p.name == req.Name })
+	if i < 0 {
+		return nil, nil, fmt.Errorf("there is no probe %q", req.Name)
+	}
+	w.kept = cmp.Or(w.kept, r)
+	return steps[i], w.kept, nil
+}
+
+// run runs one probe or step. A failure is returned at once, since tidying up after
 // it may hang too; tidied is closed when there is no more to wait for.
-func (w *worker) run(ctx context.Context, p *probe) (res Result, tidied chan struct{}) {
+func (w *worker) run(ctx context.Context, req request) (res Result, tidied chan struct{}, err error) {
+	p, r, err := w.prepare(req)
+	if err != nil {
+		return Result{}, nil, err
+	}
+	tidy := r.tidy
+	if r == w.kept {
+		tidy = func() error { return nil }
+	}
 	ctx, cancel := context.WithTimeout(ctx, w.target.Limit)
 	defer cancel()
 	hung := make(chan struct{})
 	context.AfterFunc(ctx, func() { time.AfterFunc(hangGrace, func() { close(hung) }) })
 	w.calls.reset()
-	r := &rig{worker: w, ctx: ctx}
+	r.ctx = ctx
 	done, tidied := make(chan Result, 1), make(chan struct{})
 	start := time.Now()
-	go func() {
-		defer close(tidied)
+	finished := tidied
+	w.onThread(func() {
+		defer close(finished)
 		err := survive(func() error { return p.run(r) })
 		if _, skipped := errors.AsType[skip](err); err == nil || skipped {
-			if untidy := survive(r.tidy); untidy != nil {
+			if untidy := survive(tidy); untidy != nil {
 				err = fmt.Errorf("release: %w", untidy)
 			}
 		}
 		done <- w.judge(p, r, err)
-		_ = survive(r.tidy) // only the first failure is of interest
-	}()
+		_ = survive(tidy) // only the first failure is of interest
+	})
 	select {
 	case res = <-done:
 	case <-hung:
@@ -155,7 +249,7 @@ func (w *worker) run(ctx context.Context, p *probe) (res Result, tidied chan str
 		close(tidied)
 	}
 	res.Duration = time.Since(start)
-	return res, tidied
+	return res, tidied, nil
 }
 
 var errHung = errors.New("the probe is still blocked")
@@ -178,7 +272,7 @@ func survive(f func() error) (err error) {
 // judge makes a result of a probe that has returned.
 func (w *worker) judge(p *probe, r *rig, err error) Result {
 	if why, ok := errors.AsType[skip](err); ok {
-		return Result{Status: Skip, Note: string(why)}
+		return Result{Status: Skip, Note: string(why), Defect: r.defect}
 	}
 	violations := w.newViolations()
 	// Under -fault the driver itself breaks the rules, and the probes must
@@ -221,6 +315,9 @@ func (w *worker) fail(p *probe, err error) Result {
 		} else if look != nil && (c.err != nil || c.Unfinished) {
 			f.Look = slices.Concat(look, slices.DeleteFunc(f.Look, func(s string) bool { return slices.Contains(look, s) }))
 		}
+	}
+	if step, ok := errors.AsType[stepError](err); ok {
+		f.Call, f.Look = step.Call, slices.Concat(p.look, slices.DeleteFunc(step.Look, func(s string) bool { return slices.Contains(p.look, s) }))
 	}
 	res := Result{Status: Fail, Failure: f}
 	if w.port == nil {

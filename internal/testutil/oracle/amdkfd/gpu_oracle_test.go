@@ -4,6 +4,8 @@ package amdkfd
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,10 +40,14 @@ func TestOracleVirtualGPU(t *testing.T) {
 	onEachMachine(t, func(t *testing.T, series string, gpus []string) {
 		var checks []check
 		for i, gpu := range gpus {
-			checks = append(checks, check{
-				name: "kfdcheck on " + gpu, command: fmt.Sprint("kfdcheck -timeout 2m -device ", i),
-				want: `(?s)Linux amdkfd, ` + strings.TrimSuffix(gpu, "-smallbar") + `.*\n\d+ passed, 0 failed, 0 skipped\n$`,
-			})
+			c := check{name: "kfdcheck on " + gpu, command: fmt.Sprint("kfdcheck -timeout 2m -device ", i), verify: onlySkips(series)}
+			c.want = `(?s)Linux amdkfd, ` + strings.TrimSuffix(gpu, "-smallbar") + `.*\n\d+ passed, 0 failed, \d skipped\ngokfd: will run`
+			if i == 0 {
+				c.want += `\nROCr:  will run\nHIP:   will run\nearned: GOKFD_FEATURES=all\n$`
+			} else { // it differs from the first only in its BAR
+				c.command += " -run '^(interrupt|sdma|lds|scratch|queues|runtime|teardown|mmio)$'"
+			}
+			checks = append(checks, c)
 		}
 		table := check{
 			name: "table", command: "GODEBUG=asyncpreemptoff=1 guest gpu-table", provokes: true,
@@ -50,4 +56,17 @@ func TestOracleVirtualGPU(t *testing.T) {
 		}
 		runChecks(t, programs, series, gpuFlag(gpus), append(checks, quietKernel, table)...)
 	})
+}
+
+// onlySkips fails unless each probe that kfdcheck skipped is of something that the
+// kernel lacks, as Debian builds it.
+func onlySkips(series string) func(*testing.T, string) {
+	lacks := map[string][]string{"6.1": {"runtime-enable", "dmabuf", "svm"}, "6.12": {"svm"}}[series]
+	return func(t *testing.T, output string) {
+		for _, m := range regexp.MustCompile(`(?m)^(\S+) +skip .*`).FindAllStringSubmatch(output, -1) {
+			if !slices.Contains(lacks, m[1]) {
+				t.Error(m[0])
+			}
+		}
+	}
 }
