@@ -17,8 +17,12 @@ import (
 
 // The module tests run the kernels of testdata/module.
 
-// moduleFamilies has one GPU of each family.
-var moduleFamilies = []string{"gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"}
+var (
+	// moduleFamilies has one GPU of each family for which every bundle has code.
+	moduleFamilies = []string{"gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"}
+	// allFamilies adds the older ones, which the bundles with generic code serve.
+	allFamilies = append([]string{"gfx900", "gfx908", "gfx1010"}, moduleFamilies...)
+)
 
 // A moduleRig is a stream and a loaded module. Its methods end the test on an
 // error.
@@ -83,8 +87,22 @@ func (r *moduleRig) load(file string) *moduleRig {
 	if errors.Is(err, loader.ErrWrongTarget) && os.Getenv("GOKFD_TEST_DEVICE") != "" {
 		r.Skip(err)
 	}
+	r.skipIfItLacksAtomics(err)
 	r.ok(err)
 	return r
+}
+
+// skipIfItLacksAtomics excuses a chosen GPU that rightly refuses a kernel which calls the host.
+func (r *moduleRig) skipIfItLacksAtomics(err error) {
+	r.Helper()
+	if !errors.Is(err, errors.ErrUnsupported) || os.Getenv("GOKFD_TEST_DEVICE") == "" {
+		return
+	}
+	link, linkErr := r.dev.KFD().HostLink()
+	r.ok(linkErr)
+	if !link.Atomics() {
+		r.Skip(err)
+	}
 }
 
 func (r *moduleRig) kernel(name string) *hsa.Kernel {
@@ -96,7 +114,9 @@ func (r *moduleRig) kernel(name string) *hsa.Kernel {
 
 func (r *moduleRig) launch(name string, g hsa.Grid, args ...any) {
 	r.Helper()
-	r.ok(r.stream.Launch(r.kernel(name), g, args...))
+	err := r.stream.Launch(r.kernel(name), g, args...)
+	r.skipIfItLacksAtomics(err)
+	r.ok(err)
 }
 
 func rigBuffer[T any](r *moduleRig, data ...T) *hsa.Buffer[T] {

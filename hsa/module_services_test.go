@@ -29,9 +29,9 @@ func (m *moduleText) take() string {
 
 // onEachPrintf runs f with both kinds of printf.
 func onEachPrintf(t *testing.T, f func(r *moduleRig, stdout, stderr *moduleText)) {
-	for _, file := range []string{"print", "print-buffered"} {
+	for file, profiles := range map[string][]string{"print": allFamilies, "print-buffered": moduleFamilies} {
 		t.Run(file, func(t *testing.T) {
-			onEachFamily(t, moduleFamilies, func(_ *testing.T, open func(...hsa.Option) *moduleRig) {
+			onEachFamily(t, profiles, func(_ *testing.T, open func(...hsa.Option) *moduleRig) {
 				var stdout, stderr moduleText
 				f(open(hsa.WithOutput(&stdout, &stderr)).load(file+".bundle"), &stdout, &stderr)
 			})
@@ -59,13 +59,20 @@ func TestModulePrintfAndAssert(t *testing.T) {
 		r.equal(slices.Sorted(slices.Values(want)), slices.Sorted(strings.Lines(stdout.take())))
 		r.equal("", stderr.take())
 
-		simtest.NeedsKFD(r, 13, "trap reports")
+		r.needsTrapReports()
 		r.launch("check", oneItem, int32(2))
 		r.trapped("check", ioctl.EC_QUEUE_WAVE_ABORT)
 		if text := stderr.take(); !strings.HasPrefix(text, "print.hip:") || !strings.Contains(text, "`value == 1' failed") {
 			r.Errorf("standard error has %q", text)
 		}
 	})
+}
+
+func (r *moduleRig) needsTrapReports() {
+	r.Helper()
+	if !r.dev.KFD().Process().ReportsTraps() {
+		r.Skip("this kernel reports no traps")
+	}
 }
 
 func (r *moduleRig) trapped(kernel string, code int) {
@@ -104,11 +111,12 @@ func TestModuleTraps(t *testing.T) {
 		"wild_store":   ioctl.EC_QUEUE_WAVE_APERTURE_VIOLATION,
 	} {
 		t.Run(kernel, func(t *testing.T) {
-			onEachFamily(t, moduleFamilies, func(t *testing.T, open func(...hsa.Option) *moduleRig) {
+			onEachFamily(t, allFamilies, func(t *testing.T, open func(...hsa.Option) *moduleRig) {
 				if kernel == "wild_store" && os.Getenv("GOKFD_TEST_DEVICE") == "real" {
 					t.Skip("a memory fault would cost this process its GPU")
 				}
 				r := open().load("traps.bundle")
+				r.needsTrapReports()
 				r.equal([]int32{10, 11}, rigRun[int32](r, "debug_trap", hsa.Cover(2, 2), 2, int32(5)))
 				r.equal([]int32{20, 21}, rigRun[int32](r, "debug_trap", hsa.Cover(2, 2), 2, int32(6)))
 

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/gokfd/gokfd/internal/gfx"
+	"github.com/gokfd/gokfd/internal/peek"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
 )
@@ -87,9 +88,12 @@ func (p *Process) maySleep(n *topology.Node) bool {
 	return err != nil || strings.TrimSpace(string(control)) != "on"
 }
 
-// SetTrapHandler installs machine code as the second-level trap handler. A
-// process has one for each GPU: while another open Process has installed one,
-// that one stays. It goes when the last Process that asked for it closes.
+// SetTrapHandler installs machine code as the second-level trap handler, to which
+// the kernel's own handler passes a wave that traps. It copies the code.
+//
+// An operating system's process has only one handler for each GPU. If this or
+// another open [Process] has already installed one, that handler stays. It is
+// removed when the last Process that called SetTrapHandler closes.
 func (g *GPU) SetTrapHandler(code []byte) error {
 	if err := g.lock(); err != nil {
 		return err
@@ -108,17 +112,19 @@ func (g *GPU) SetTrapHandler(code []byte) error {
 		delete(g.p.memory, m)
 		s.trapHandler = m
 	}
-	if g.TrapHandler() == nil {
+	if g.trapMemory() == nil {
 		g.trapCode.Store(new(s.trapHandler.Bytes()))
 		s.trapUsers++
 	}
 	return nil
 }
 
-// TrapHandler returns the memory of the handler that is installed, in which that
-// may keep records. It is nil before [GPU.SetTrapHandler], and must not be used
-// once the process has closed.
-func (g *GPU) TrapHandler() []byte {
+func init() {
+	peek.TrapHandler = func(gpu any) []byte { return gpu.(*GPU).trapMemory() }
+}
+
+// trapMemory is [peek.TrapHandler].
+func (g *GPU) trapMemory() []byte {
 	if g.isNil() {
 		return nil
 	}
@@ -130,7 +136,7 @@ func (g *GPU) TrapHandler() []byte {
 
 // releaseTrapHandler hands the handler's memory to its last user, to free.
 func (g *GPU) releaseTrapHandler() error {
-	if g.TrapHandler() == nil {
+	if g.trapMemory() == nil {
 		return nil
 	}
 	s := g.space

@@ -1,6 +1,11 @@
-// Package sim is a simulated KFD driver with simulated GPUs, which run real
-// machine code. It is there to say no: it refuses what Linux refuses, and what
-// hardware would answer with a hang or a wrong result it records as a [Violation].
+// Package sim simulates AMD GPUs, and their driver, in this process. The driver is
+// KFD, the Kernel Fusion Driver, and the GPUs run real machine code. To use it, pass
+// the result of [New] to hsa.WithDriver or kfd.Open. A profile, such as "gfx1100",
+// names the GPU to simulate.
+//
+// The simulator is strict on purpose. It refuses every call that Linux refuses. When
+// a program does something that hardware would answer with a hang or a wrong result,
+// it records a [Violation].
 package sim
 
 import (
@@ -9,9 +14,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gokfd/gokfd/internal/simcause"
+	"github.com/gokfd/gokfd/internal/simfault"
 	"github.com/gokfd/gokfd/internal/simhook"
-	"github.com/gokfd/gokfd/internal/simnote"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/sim/internal/machine"
 	"github.com/gokfd/gokfd/sim/internal/profile"
@@ -19,17 +23,19 @@ import (
 
 // Config holds the options of a simulated machine. The zero value is ready.
 type Config struct {
-	// Seed, if not 0, picks a hostile but legal timing: packets fetched before
-	// their doorbell or completed late, pauses, lost and repeated interrupts,
-	// and interrupted calls. With 0 none of that happens.
+	// Seed, if not 0, picks a timing that is legal but likely to expose mistakes.
+	// Packets are fetched before their doorbell rings or are completed late, queues
+	// pause, interrupts are lost or repeated, and calls are interrupted. With 0 none of
+	// that happens.
 	Seed uint64
-	// Null completes packets at once, unchecked, and runs no kernel or copy.
-	// It is the device for measuring host cost.
+	// Null completes packets at once, unchecked, and runs no kernel or copy. Use it to
+	// measure a program's cost on the CPU.
 	Null bool
 	// KFDMinor, if not 0, replaces the profile's minor version of KFD: 11 is
 	// Linux 6.1, 17 (the default) is Linux 6.12, and 23 is Linux 7.3.
 	KFDMinor uint32
-	// EarlyKernel applies the queue rules of kernels before January 2026.
+	// EarlyKernel applies the rules of Linux releases from before January 2026. Chiefly,
+	// they demand other sizes for the buffers of a new queue.
 	EarlyKernel bool
 	// HardwareOnly turns off the checks that are only gokfd's own policy, for a
 	// client that drives queues in its own way.
@@ -38,22 +44,29 @@ type Config struct {
 	// "out-of-bounds", "lds-race", "uninitialized" and "missing-wait". The kernel
 	// runs on after one, and each is reported once.
 	Sanitize bool
+	// Fault, if not empty, breaks the driver in one of the ways that
+	// docs/kfdcheck.md lists. Some hang or kill the calling process.
+	Fault string
 
 	_ [0]func() // not comparable, so that a field of any type can be added
 }
 
-// A Violation is a mistake that the kernel would let pass.
+// A Violation is a mistake that the simulator has found. A real driver would not
+// report it.
 type Violation struct {
 	Name   string // the kind, such as "missing-release"; docs/simulator.md lists them
-	Detail string
+	Detail string // what happened, for a person
 }
 
+// String returns the name and the detail.
 func (v Violation) String() string { return v.Name + ": " + v.Detail }
 
 // driver lets Driver embed the interface without exporting a field.
 type driver = ioctl.Driver
 
-// A Driver is an [ioctl.Driver] for one process on a simulated machine.
+// A Driver is an [ioctl.Driver] for one process on a simulated machine. It comes
+// from [New], and the zero value is not usable. The caller closes it, after any
+// runtime that uses it. It is safe for concurrent use.
 type Driver struct {
 	driver
 	host    fs.FS
@@ -74,7 +87,11 @@ func (c Config) New(profiles ...string) (*Driver, error) {
 	if c.KFDMinor == 0 && !strings.Contains(list, "-freebsd") {
 		c.KFDMinor = simhook.DefaultMinor
 	}
-	desc, err := profile.Build(profile.Options{Early: c.EarlyKernel, Minor: c.KFDMinor}, strings.Split(list, ",")...)
+	fault, err := simfault.New(c.Fault)
+	if err != nil {
+		return nil, err
+	}
+	desc, err := profile.Build(profile.Options{Early: c.EarlyKernel, Minor: c.KFDMinor}, fault.Profiles(strings.Split(list, ","))...)
 	if err != nil {
 		return nil, err
 	}
@@ -88,25 +105,27 @@ func (c Config) New(profiles ...string) (*Driver, error) {
 	if c.HardwareOnly {
 		rules = machine.Hardware
 	}
-	linux, err := m.NewLocal(rules)
+	s := &system{machine: m, desc: desc}
+	if c.Fault != "" {
+		s.fault = &fault
+	}
+	if fault.Tune != nil {
+		m.Tune(fault.Tune)
+	}
+	p, err := s.newProcess(rules, false)
 	if err != nil {
 		m.Close()
 		return nil, err
 	}
-	d := &Driver{driver: linux, host: m.Host(desc.Host), machine: m}
-	stop := func() {}
+	d := &Driver{driver: p.driver, host: m.Host(desc.Host), machine: m}
 	if desc.FreeBSD {
-		d.driver, stop = freebsd(linux, desc.Repaired, m)
-		d.host = d.driver.Host()
+		d.host = p.driver.Host()
 	}
 	d.close = sync.OnceFunc(func() {
-		linux.Exit() // first, since it ends the waits that may hold the personality's thread
-		stop()
+		p.linux.Exit() // first, since it ends the waits that may hold the personality's thread
+		p.stop()
 		m.Close()
 	})
-	simhook.Attach(d, m)
-	simcause.Attach(d, linux.Cause)
-	simnote.Attach(d, linux.Listener())
 	return d, nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/gokfd/gokfd/internal/cli"
+	"github.com/gokfd/gokfd/internal/simfault"
 	"github.com/gokfd/gokfd/kfd/topology"
 	"github.com/gokfd/gokfd/sim"
 	"github.com/gokfd/gokfd/sim/simexec"
@@ -24,8 +25,9 @@ import (
 const synopsis = `Usage: kfdsim [-gpu PROFILE[,PROFILE...]] [-topology FILE.txtar] [-kfd VERSION] [-null] [-sanitize] -- COMMAND...
 
 Runs an unmodified Linux program with simulated AMD GPUs, and exits with its
-status. What hardware would answer with a hang or a wrong result is reported on
-standard error. It needs no root and no kernel module.`
+status. If the program does something that hardware would answer with a hang or a
+wrong result, kfdsim reports that on standard error as a violation. kfdsim needs
+no root and no kernel module.`
 
 const examples = `  kfdsim -- rocminfo
   kfdsim -gpu gfx942,gfx942 -strict -- ctest
@@ -46,15 +48,20 @@ func run(args []string) (status int) {
 	c := cli.New("kfdsim", synopsis, examples, os.Stdout, os.Stderr)
 	defer c.Finish(&status)
 	var cfg simexec.Config
-	gpus := c.String("gpu", "gfx1100", "a `PROFILE` for each GPU, with commas: "+strings.Join(profiles(), ", "))
-	snapshot := c.String("topology", "", "replay the machine that kfdinfo -save wrote to `FILE.txtar`")
+	gpus := c.String("gpu", "gfx1100", "simulate one GPU for each `PROFILE` in a list with commas; the profiles are "+strings.Join(profiles(), ", "))
+	snapshot := c.String("topology", "", "simulate the GPUs of the snapshot that kfdinfo -save wrote to `FILE.txtar`")
 	strict := c.Bool("strict", false, "exit 1 if the command succeeds but there was a violation")
-	c.Func("kfd", "the driver's `VERSION`: 1.11 is Linux 6.1, 1.17 (the default) is 6.12, and 1.23 is 7.3", func(text string) (err error) {
+	c.Func("kfd", "the `VERSION` of the simulated Kernel Fusion Driver (KFD): 1.11 is Linux 6.1, 1.17 (the default) is 6.12, and 1.23 is 7.3", func(text string) (err error) {
 		cfg.KFDMinor, err = parseVersion(text)
 		return err
 	})
 	c.BoolVar(&cfg.Null, "null", false, "complete packets at once and run no kernel or copy, to measure host cost")
 	c.BoolVar(&cfg.Sanitize, "sanitize", false, "also report kernels' own mistakes: out-of-bounds, lds-race, uninitialized and missing-wait; exit 1 after any violation")
+	c.Func("fault", "break the driver in the way of this `NAME`, one of kfdcheck -fault list", func(name string) error {
+		cfg.Fault = name
+		_, err := simfault.New(name)
+		return err
+	})
 	c.Uint64Var(&cfg.Seed, "seed", 0, "if not 0, `N` picks a hostile but legal timing")
 	if status, done := c.ParseArgs(args); done {
 		return status

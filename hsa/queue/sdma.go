@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gokfd/gokfd/hsa/sdma"
 	"github.com/gokfd/gokfd/hsa/signal"
@@ -15,41 +16,57 @@ import (
 
 const (
 	sdmaRingSize = 1 << 20
-	// These two keep a copy's commands well under half of the ring.
+	// These keep a copy's commands well under half of the ring.
 	maxCopySize  = 16 << 30
 	maxCopyWaits = 1024
+	maxCopyParts = 1024
 )
 
 // A Copy moves bytes between two ranges that the GPU maps and that do not overlap.
 type Copy struct {
 	Dst, Src uint64
 	Size     uint64 // at most 16 GiB
-	// After lists up to 1024 signals that must be 0 first. The whole queue
-	// waits for them, so the work behind them must already be submitted. From
-	// gfx900 to gfx90c, but for gfx90a, a goroutine waits in the engine's place.
+	// After lists up to 1024 signals that must be 0 before the copy starts. The whole
+	// queue waits for them, so the work that completes them must already be submitted.
+	// From gfx900 to gfx90c, except on gfx90a, a goroutine does the waiting in place of
+	// the engine.
 	After []*signal.Signal
-	// Done holds 1, and goes to 0 after the copy.
+	// Done must hold 1. It goes to 0 after the copy.
 	Done *signal.Signal
-	// Timed gives Done timestamps.
+	// Timed records the copy's start and end, for [signal.Signal.Timestamps] of Done.
 	Timed bool
+	// Part, if not 0, is for a source that is still being written. The queue copies
+	// so many bytes at once, and as many more after each [SDMA.Continue]. It takes
+	// no other copy until then. There are at most 1024 parts.
+	Part uint64
 }
 
-// An SDMA is a queue of one of the GPU's copy engines. All processes share a
-// dozen or so.
+// An SDMA is a queue on one of the GPU's copy engines. A GPU has only a dozen or so
+// such queues for all processes together.
+//
+// It comes from [NewSDMA], whose caller closes it, and the zero value is not usable.
+// Only one goroutine at a time may add work.
 type SDMA struct {
 	ring
 	engine   sdma.Engine
 	dwords   []uint32
-	commands []uint32 // reused by each submission, as is after
+	commands []uint32 // reused by each submission, as are unpadded, ends and after
+	unpadded []uint32
+	ends     []int
 	after    []uint64
 	minSize  int       // of a submission, in dwords
 	holdBack *holdBack // nil where the engine can poll
+	stops    []uint64  // the write index after each part that has yet to continue
 }
 
-// NewSDMA creates a queue and has it complete one signal. If it does not in
-// time, the error is a [*StallError]; if no queue is free, ENOMEM. On gfx90a, only
-// a queue for [Config.Uploads] gets the first engine, which has an erratum. As in
-// ROCr, gfx1013 has no such queue, and the error matches [errors.ErrUnsupported].
+// NewSDMA creates a queue and tests it by having it complete one signal. If that
+// does not happen within [Config.StartTimeout], the error is a [*StallError]. If the
+// GPU has no SDMA queue left, the error matches ENOMEM.
+//
+// On gfx90a the first engine has a hardware bug, so only a queue for
+// [Config.Uploads] gets that engine. On gfx1013 the error matches
+// [errors.ErrUnsupported], because AMD's own runtime uses no SDMA queue there
+// either.
 func NewSDMA(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*SDMA, error) {
 	if err := signals.Share(g); err != nil {
 		return nil, err
@@ -141,12 +158,13 @@ func (q *SDMA) chooseEngine(c Config) (_ kfd.QueueType, engine int) {
 	properties := q.gpu.Info().Properties
 	engines := properties.Int("num_sdma_engines")
 	_, minor := q.gpu.Process().Version()
+	mayChoose := minor >= byEngineMinor && !q.family().AnyEngine
 	switch {
-	case c.XGMIEngine != 0 && minor < byEngineMinor:
+	case c.XGMIEngine != 0 && !mayChoose:
 		return kfd.SDMAXGMI, 0
 	case c.XGMIEngine != 0:
 		return kfd.SDMAByEngine, c.XGMIEngine
-	case minor < byEngineMinor || engines == 0 || properties.Int("num_sdma_xgmi_engines") == 0 || q.family().AnyEngine:
+	case !mayChoose || engines == 0 || properties.Int("num_sdma_xgmi_engines") == 0:
 		return kfd.SDMA, 0
 	case c.Uploads:
 		return kfd.SDMAByEngine, q.family().UploadEngine % engines
@@ -163,11 +181,32 @@ func (q *SDMA) TrySubmit(c Copy) (started bool, err error) {
 		return false, fmt.Errorf("a copy of %d bytes after %d signals: split it to stay within 16 GiB and %d signals", c.Size, len(c.After), maxCopyWaits)
 	case c.Dst < c.Src+c.Size && c.Src < c.Dst+c.Size:
 		return false, errors.New("the source and the destination of a copy overlap")
+	case c.Part != 0 && c.Size > maxCopyParts*min(c.Part, c.Size):
+		return false, fmt.Errorf("a copy of %d bytes in parts of %d: make them larger, so that there are at most %d", c.Size, c.Part, maxCopyParts)
 	}
 	if err := cmp.Or(q.Err(), checkSignals(c.Done), checkSignals(c.After...)); err != nil {
 		return false, err
 	}
+	if len(q.stops) > 0 {
+		return false, errors.New("the queue still holds back parts of a copy: call Continue for each of them first")
+	}
 	return q.push(c), nil
+}
+
+// Continue starts the next part of a copy that has a [Copy.Part], and reports
+// whether another remains. With none to start, or once the queue has failed, it
+// does nothing.
+func (q *SDMA) Continue() (more bool) {
+	if q.Err() != nil || len(q.stops) == 0 {
+		return false
+	}
+	q.publishPart(nil)
+	return len(q.stops) > 0
+}
+
+func (q *SDMA) publishPart(after []*signal.Signal) {
+	q.publish(after, q.stops[0])
+	q.stops = slices.Delete(q.stops, 0, 1)
 }
 
 // Submit starts a copy, waiting while the ring is full.
@@ -193,7 +232,7 @@ func (q *SDMA) push(c Copy) bool {
 	if c.Timed {
 		command.Start, command.End = done+signal.CopyStartOffset, done+signal.CopyEndOffset
 	}
-	q.commands = q.padded(q.engine.Append(q.commands[:0], command))
+	ends := q.encode(command, c.Part)
 
 	// A command must not wrap round the end, so the tail becomes NOPs.
 	at, padding := int(q.write%sdmaRingSize/4), 0
@@ -206,9 +245,26 @@ func (q *SDMA) push(c Copy) bool {
 	}
 	clear(q.dwords[at : at+padding])
 	copy(q.dwords[(at+padding)%len(q.dwords):], q.commands)
+	for _, end := range ends {
+		q.stops = append(q.stops, q.write+uint64(4*(padding+end)))
+	}
 	q.write += size
-	q.publish(c.After)
+	q.publishPart(c.After)
 	return true
+}
+
+// encode sets q.commands, and returns where in them each part ends. To the engine,
+// each is a submission.
+func (q *SDMA) encode(c sdma.Copy, part uint64) (ends []int) {
+	q.unpadded, ends = q.engine.AppendParts(q.unpadded[:0], c, part)
+	q.ends = append(append(q.ends[:0], ends...), len(q.unpadded))
+	q.commands = q.commands[:0]
+	start := 0
+	for i, end := range q.ends {
+		q.commands = q.padded(append(q.commands, q.unpadded[start:end]...), end-start)
+		start, q.ends[i] = end, len(q.commands)
+	}
+	return q.ends
 }
 
 // Wait waits until the signal is 0, or the queue fails.

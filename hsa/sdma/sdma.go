@@ -1,6 +1,9 @@
-// Package sdma encodes commands for the copy engines of AMD GPUs, in the
-// sequence that ROCr uses. It does no I/O: package hsa/queue puts commands on
-// a ring.
+// Package sdma encodes commands for the copy engines of AMD GPUs, which are called
+// SDMA (system DMA) engines. The commands come in the order that ROCr, AMD's own
+// runtime, uses.
+//
+// The package does no I/O: package hsa/queue puts commands on a ring. Its types are
+// plain values, which own none of the memory that they name.
 package sdma
 
 import "github.com/gokfd/gokfd/internal/gfx"
@@ -33,7 +36,7 @@ const (
 	maxLongCopy  = 0x3fffffe0
 )
 
-// An Engine is what the encoding depends on.
+// An Engine holds the facts about a GPU on which the encoding depends.
 type Engine struct {
 	Major   int  // the GPU's generation: 9 for gfx90a
 	Atomics bool // 64-bit atomics reach host memory
@@ -46,21 +49,31 @@ type Engine struct {
 // the addresses of their 64-bit values, since the engine knows no handles.
 type Copy struct {
 	Dst, Src, Size uint64
-	// After lists values that must be 0 before the copy starts. The engine's
-	// whole queue waits with it.
+	// After lists the addresses of values that must be 0 before the copy starts. The
+	// engine's whole queue waits with it.
 	After []uint64
-	// Done is a value that goes from 1 to 0 after the copy.
+	// Done is the address of a value that goes from 1 to 0 after the copy.
 	Done uint64
-	// If Mailbox is not 0, an interrupt for EventID follows.
+	// If Mailbox is not 0, the copy ends by interrupting the host. Mailbox and EventID
+	// are the mailbox and the ID of a kfd.Event.
 	Mailbox uint64
 	EventID uint32
-	// Start and End, if not 0, receive timestamps. They are multiples of 32.
+	// Start and End, if not 0, are addresses that receive timestamps. They must be
+	// multiples of 32.
 	Start, End uint64
 }
 
 // Append appends the commands for c to b. A copy of no bytes only waits and
 // signals.
 func (e Engine) Append(b []uint32, c Copy) []uint32 {
+	b, _ = e.AppendParts(b, c, 0)
+	return b
+}
+
+// AppendParts is [Engine.Append] with a new command after each part of so many
+// bytes, or with one part if that is 0. It also returns where in the commands each
+// part but the first begins, so that a queue can stop there until its bytes are ready.
+func (e Engine) AppendParts(b []uint32, c Copy, part uint64) (commands []uint32, starts []int) {
 	for _, value := range c.After {
 		b = append(b, opPoll|pollMemory|pollEqual, low(value+4), high(value+4), 0, ^uint32(0), pollForever)
 		b = append(b, opPoll|pollMemory|pollEqual, low(value), high(value), 0, ^uint32(0), pollForever)
@@ -74,9 +87,16 @@ func (e Engine) Append(b []uint32, c Copy) []uint32 {
 	if e.LongCopies {
 		maxCopy = maxLongCopy
 	}
-	for done := uint64(0); done < c.Size; done += maxCopy {
-		n, src, dst := min(c.Size-done, maxCopy), c.Src+done, c.Dst+done
+	if part == 0 {
+		part = c.Size
+	}
+	for done := uint64(0); done < c.Size; {
+		if done > 0 && done%part == 0 {
+			starts = append(starts, len(b))
+		}
+		n, src, dst := min(c.Size-done, part-done%part, maxCopy), c.Src+done, c.Dst+done
 		b = append(b, opCopyLinear, uint32(n-1), 0, low(src), high(src), low(dst), high(dst))
+		done += n
 	}
 	b = e.cacheControl(b, gcrWriteBack)
 	b = timestamp(b, c.End)
@@ -88,7 +108,7 @@ func (e Engine) Append(b []uint32, c Copy) []uint32 {
 	if c.Mailbox != 0 {
 		b = append(e.fence(b, c.Mailbox, c.EventID), opTrap, c.EventID)
 	}
-	return b
+	return b, starts
 }
 
 func (e Engine) cacheControl(b []uint32, control uint32) []uint32 {

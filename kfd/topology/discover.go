@@ -11,8 +11,8 @@ import (
 	"github.com/gokfd/gokfd/kfd/ioctl"
 )
 
-// A Source is a machine to look at. Every [ioctl.Driver] is one, so this
-// machine is [ioctl.System].
+// A Source is a machine to look at. Every [ioctl.Driver] is one. For the machine on
+// which the program runs, use [ioctl.System].
 type Source interface {
 	// Topology returns the KFD topology tree.
 	Topology() fs.FS
@@ -32,8 +32,9 @@ type System struct {
 // A GPU is a node that the process can see.
 type GPU struct {
 	*Node
-	// Override is the target that HSA_OVERRIDE_GFX_VERSION, or its form for
-	// one node, puts in the place of the real one. It is zero without one.
+	// Override is the target that HSA_OVERRIDE_GFX_VERSION, or the form of that variable
+	// for one node, puts in place of the real target. It is zero if there is no
+	// override.
 	Override Target
 	// OverrideBy is the variable that set Override.
 	OverrideBy string
@@ -41,8 +42,9 @@ type GPU struct {
 	Unsupported error
 }
 
-// CodeTarget returns the target whose code objects the GPU loads: the override
-// if there is one. Sizes that the kernel checks follow [Node.Target].
+// CodeTarget returns the target whose code objects the GPU loads: the override if
+// there is one. The sizes of buffers that the kernel checks still follow the real
+// target, [Node.Target].
 func (g *GPU) CodeTarget() Target {
 	if g.Override != (Target{}) {
 		return g.Override
@@ -53,7 +55,7 @@ func (g *GPU) CodeTarget() Target {
 // Supported reports whether gokfd can dispatch to the GPU.
 func (g *GPU) Supported() bool { return g.Unsupported == nil }
 
-// String names the GPU's target, and both if it is overridden.
+// String names the GPU's target, and its override too if there is one.
 func (g *GPU) String() string {
 	if g.CodeTarget() != g.Target {
 		return fmt.Sprintf("%v (as %v by %s)", g.Target, g.Override, g.OverrideBy)
@@ -71,8 +73,8 @@ type Hidden struct {
 // Discover lists the GPUs that the process can see. lookupEnv is
 // [os.LookupEnv], or nil to apply no variable.
 //
-// The steps are those of ROCr and HIP, and each numbers from 0 what the one
-// before it left:
+// The steps are those of ROCr and HIP, and each step numbers anew, from 0, the GPUs
+// that the step before it left:
 //
 //  1. GPUs in node order, less those that the process was not given.
 //  2. ROCR_VISIBLE_DEVICES.
@@ -209,13 +211,23 @@ func (d *discovery) dropUnknown() {
 		case overridden && !g.Override.known():
 			d.hide(g.Node, CauseOverride, "%s makes a %v pass as %v, which is not a known target; correct or unset it", d.setting(g.OverrideBy), g.Target, g.Override)
 		case !g.CodeTarget().known():
-			d.hide(g.Node, CauseUnsupported, "%v is not a known target: gokfd supports %s; look for a newer release", g.Target, gfx.SupportedNames())
+			d.hide(g.Node, CauseUnsupported, "%v is not a known target: gokfd supports %s; %s", g.Target, gfx.SupportedNames(), adviceFor(g.Target))
 		default:
 			g.Unsupported = d.unsupported(g)
 			return false
 		}
 		return true
 	})
+}
+
+// adviceFor says how to use a chip that gokfd has never heard of.
+func adviceFor(t Target) string {
+	const advice = "look for a newer release"
+	model := gfx.Model(t)
+	if model == nil {
+		return advice
+	}
+	return fmt.Sprintf("%s, or try %s=%s, which runs code for %s on it", advice, gfxOverride, model.Override(), model.Name)
 }
 
 func (d *discovery) setting(name string) Setting {
@@ -226,6 +238,11 @@ func (d *discovery) setting(name string) Setting {
 func (d *discovery) unsupported(g *GPU) error {
 	if !g.CodeTarget().Supported() || !gfx.Of(g.Target, g.Override).Supported() {
 		return &Diagnosis{Cause: CauseUnsupported, Message: fmt.Sprintf("gokfd cannot dispatch to %v: it supports %s", g, gfx.SupportedNames())}
+	}
+	// Such a node has no memory of its own, and addresses the process's through the CPU's IOMMU.
+	if g.Properties.Uint("cpu_cores_count") > 0 && g.Target.Major == 9 && g.Target.Minor == 0 {
+		const advice = "boot with amdgpu.ignore_crat=1, or use Linux 6.6 or later"
+		return &Diagnosis{Cause: CauseUnsupported, Message: fmt.Sprintf("gokfd cannot dispatch to %v while the kernel drives it through IOMMUv2: %s", g, advice)}
 	}
 	if c := capabilities(d.src); c.OnlyMajor != 0 && c.OnlyMajor != g.Target.Major {
 		return &Diagnosis{Cause: CauseUnsupported, Message: fmt.Sprintf("gokfd cannot dispatch to %v: %s drives only gfx%d", g, c.Name, c.OnlyMajor)}

@@ -1,15 +1,18 @@
-// Package simexec runs an unmodified program, gokfd's or AMD's, with a simulated
-// /dev/kfd. It is the library behind the kfdsim command, and needs Linux 5.19
-// or later on amd64 or arm64, but no privilege.
+// Package simexec runs an unmodified program with simulated AMD GPUs. The program
+// may use gokfd or AMD's ROCm libraries. It sees a simulated /dev/kfd, the device of
+// the Kernel Fusion Driver (KFD). It is the library behind the kfdsim command, and
+// needs Linux 5.19 or later on amd64 or arm64, but no privilege.
 package simexec
 
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
 
+	"github.com/gokfd/gokfd/internal/simfault"
 	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/internal/simnote"
 	"github.com/gokfd/gokfd/kfd/topology"
@@ -19,7 +22,8 @@ import (
 	"github.com/gokfd/gokfd/sim/internal/supervisor"
 )
 
-// Config describes the machine that a program sees.
+// Config describes the machine that a program sees. Exactly one of Profiles and
+// Replay must be set.
 type Config struct {
 	// Profiles has a name from [sim.Profiles] for each GPU.
 	Profiles []string
@@ -30,6 +34,8 @@ type Config struct {
 	Null     bool
 	Seed     uint64
 	Sanitize bool
+	// Fault is that of [sim.Config], too.
+	Fault string
 	// OnViolation, if set, is called for each violation, one at a time. Only
 	// the rules of hardware apply, not those that gokfd sets itself.
 	OnViolation func(sim.Violation)
@@ -38,22 +44,33 @@ type Config struct {
 	OnMessage func(string)
 }
 
-// A Session is a running command and its machine.
+// A Session is a running command and its simulated machine, which [Session.Wait]
+// releases. It comes from [Config.Start], and the zero value is not usable.
 type Session struct{ s *supervisor.Supervisor }
 
 func init() {
 	simhook.OfSession = func(session any) simhook.Control { return session.(*Session).s.Control() }
 }
 
-// Start is cmd.Start on a new machine, which the command's descendants share.
-// Where the system cannot do it, the error matches [errors.ErrUnsupported].
+// Start starts cmd, as cmd.Start does, on a new simulated machine that the command's
+// descendants share. The caller must then call [Session.Wait]. Where the system
+// cannot do it, the error matches [errors.ErrUnsupported].
 //
-// The command's environment gains KFDSIM, a list of the GPUs, and, unless it
-// has that variable, HSA_USERPTR_FOR_PAGED_MEM=0. ROCr then allocates host
-// memory that the simulator can map. On any other, a kernel's atomics do not
-// exclude the CPU's, and HIP loses printf output. With Sanitize, it likewise gains
-// variables that make ROCr give each buffer pages of its own, with a gap after them.
+// The command's environment gains KFDSIM, a list of the GPUs. It also gains
+// HSA_USERPTR_FOR_PAGED_MEM=0, unless it has that variable already. ROCr, AMD's
+// runtime, then allocates host memory that the simulator can map. In any other host
+// memory, a kernel's atomic operations can race with the CPU's, and HIP loses printf
+// output. With Sanitize, the environment also gains variables that make ROCr give
+// each buffer pages of its own, with a gap after them.
 func (c Config) Start(cmd *exec.Cmd) (*Session, error) {
+	fault, err := simfault.New(c.Fault)
+	if err != nil {
+		return nil, err
+	}
+	if fault.MissesMove != 0 {
+		return nil, fmt.Errorf("the fault %q needs a simulator in the program's own process, since munmap and fork go unseen from outside", c.Fault)
+	}
+	c.Profiles = fault.Profiles(c.Profiles)
 	desc, err := c.describe()
 	if err != nil {
 		return nil, err
@@ -76,7 +93,7 @@ func (c Config) Start(cmd *exec.Cmd) (*Session, error) {
 		fixed = append(fixed, simnote.Variable+"=1")
 	}
 	cmd.Env = slices.Concat(defaults, cmd.Environ(), fixed) // of two values of a variable, the last counts
-	s, err := supervisor.Start(cfg, cmd)
+	s, err := supervisor.StartBroken(cfg, fault, cmd)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +114,7 @@ func (c Config) describe() (*profile.Machine, error) {
 	return desc, err
 }
 
-// Wait is the command's Wait, and must be called once in its place. It then
-// kills the descendants that still use the machine. Others live on, but can
-// no longer open any file.
+// Wait waits for the command to exit. Call it exactly once, in place of the
+// command's own Wait. It then kills the command's descendants that still use the
+// machine. Other descendants live on, but can no longer open any file.
 func (s *Session) Wait() error { return s.s.Wait() }

@@ -17,6 +17,7 @@ import (
 	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/internal/testutil/corpus"
 	"github.com/gokfd/gokfd/internal/testutil/rocmtest"
+	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/sim/internal/machine"
 	"github.com/gokfd/gokfd/sim/internal/profile"
@@ -55,7 +56,29 @@ func (c *comparison) unlisted(t *testing.T, gpus string, j job) []difference {
 	gokfd := observe(t, "gokfd", gpus, j, func(cfg machine.Config) (runtime, simhook.Control) { return startGokfd(t, cfg) })
 	list := differences(hip, gokfd)
 	t.Logf("%d facts of HIP's, %d differences", len(hip), len(list))
-	return slices.DeleteFunc(list, c.allowed.allows)
+	list = slices.DeleteFunc(list, c.allowed.allows)
+	for _, trait := range traits(t, gpus) {
+		list = slices.DeleteFunc(list, func(d difference) bool {
+			return c.allowed.allows(difference{trait + ": " + d.fact, d.hip, d.gokfd})
+		})
+	}
+	return list
+}
+
+// traits returns the words with which a row of the table starts if it holds only for
+// GPUs like the first of these.
+func traits(t *testing.T, gpus string) (list []string) {
+	const debugFirmware = 1 << 29
+	desc, err := profile.Build(profile.Options{}, strings.Split(gpus, ",")...)
+	must(t, err)
+	g := desc.GPUs[0]
+	if strings.HasPrefix(g.Target, "gfx90") && g.Target != "gfx90a" {
+		list = append(list, "early gfx9")
+	}
+	if g.Properties["capability"]&debugFirmware == 0 {
+		list = append(list, "old firmware")
+	}
+	return append(list, g.Target)
 }
 
 func observe(t *testing.T, who, gpus string, j job, start func(machine.Config) (runtime, simhook.Control)) facts {
@@ -107,7 +130,7 @@ func TestOracleDifferential(t *testing.T) {
 		})
 	}
 
-	for _, p := range profile.Names() {
+	for _, p := range simtest.Profiles() {
 		if rocmtest.Knows(p) {
 			test(p, p, func(t *testing.T) job { return oneGPU(kernels(t, p)) })
 		}
@@ -120,7 +143,7 @@ func TestOracleDifferential(t *testing.T) {
 	for _, pair := range []struct {
 		profile string
 		peers   bool
-	}{{"gfx90a", true}, {"gfx942", true}, {"gfx1100", true}, {"gfx1100-smallbar", false}} {
+	}{{"gfx906", true}, {"gfx908", true}, {"gfx90a", true}, {"gfx942", true}, {"gfx1100", true}, {"gfx1100-smallbar", false}} {
 		gpus := pair.profile + "," + pair.profile
 		test("two-"+pair.profile, gpus, func(t *testing.T) job { return twoGPUs(kernels(t, gpus), pair.peers) })
 	}

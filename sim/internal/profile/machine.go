@@ -39,13 +39,15 @@ type Machine struct {
 type GPU struct {
 	Node        int
 	ID          uint32 // gpu_id
-	Target      string // "gfx1100"; empty if a replayed kernel did not say
+	Target      string // "gfx1100"; may be empty if a replayed kernel did not say
 	Product     string // may be empty in a replay
 	RenderMinor int
 	VRAM        uint64 // bytes
 	APU         bool
 	SmallBAR    bool
 	NoAtomics   bool   // its link to the CPU carries no atomics
+	LargeVGPRs  bool   // an RDNA SIMD has 1536 vector registers
+	Retries     bool   // after a page fault, whatever a process asks for
 	ClockKHz    uint32 // of timestamps
 
 	// Card is the PCI device, which the partitions of one share.
@@ -106,6 +108,7 @@ func describe(i int, nodes []*node) GPU {
 	g := GPU{
 		Node: i, ID: n.gpuID, Product: n.chip.product, RenderMinor: int(n.props.get("drm_render_minor")),
 		APU: n.chip.quirks["apu"], ClockKHz: uint32(n.chip.numbers["clock_khz"]),
+		LargeVGPRs: n.chip.quirks["large_vgprs"], Retries: n.chip.quirks["retry"],
 		Family: uint32(n.chip.numbers["drm_family"]), PCIRevision: uint32(n.chip.numbers["pci_revision"]),
 		ChipRevision: uint32(n.props.get("capability") >> revisionShift & revisionMask),
 		Properties:   make(map[string]uint64, len(n.props)),
@@ -118,6 +121,10 @@ func describe(i int, nodes []*node) GPU {
 	}
 	for _, p := range n.props {
 		g.Properties[p.key] = n.props.get(p.key)
+	}
+	// Early kernels did not print the target. A chip's PCI ids are a block of 32.
+	if own := n.chip.numbers; g.Properties["gfx_target_version"] == 0 && g.Properties["device_id"]/32 == own["device_id"]/32 {
+		g.Properties["gfx_target_version"] = own["gfx_target_version"]
 	}
 	if v := g.Properties["gfx_target_version"]; v != 0 {
 		g.Target = fmt.Sprintf("gfx%d%x%x", v/10000, v/100%100, v%100)

@@ -3,6 +3,7 @@ package asm
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"strings"
 )
 
@@ -11,8 +12,10 @@ const MaxSize = 12
 
 // The errors of Decode.
 var (
-	ErrIllegal   = errors.New("illegal instruction")
-	ErrTruncated = errors.New("truncated instruction")
+	ErrIllegal = errors.New("illegal instruction")
+	// ErrUnknownOpcode is an ErrIllegal in a valid encoding.
+	ErrUnknownOpcode = fmt.Errorf("%w: unknown opcode", ErrIllegal)
+	ErrTruncated     = errors.New("truncated instruction")
 )
 
 // Fields that are the same in every family that has them.
@@ -25,7 +28,7 @@ var (
 	fieldOpSelHi  = at(59, 2)
 	fieldNeg      = at(61, 3)
 
-	// CDNA's scalar memory instructions say which offsets they have.
+	// GFX9's scalar memory instructions say which offsets they have.
 	fieldSOffsetOn = at(14, 1)
 	fieldImmOn     = at(17, 1)
 )
@@ -57,7 +60,7 @@ func (s *Set) Decode(code []byte, wave64 bool) (*Inst, error) {
 	}
 	in := d.operands(l)
 	if in == nil {
-		return nil, ErrIllegal
+		return nil, ErrUnknownOpcode
 	}
 	in.Size = 4 * l.Dwords
 	switch l.Encoding {
@@ -82,7 +85,7 @@ func (s *Set) Decode(code []byte, wave64 bool) (*Inst, error) {
 	case VOPD:
 		second := in
 		if in = d.operands(&dualFirst); in == nil {
-			return nil, ErrIllegal
+			return nil, ErrUnknownOpcode
 		}
 		// The two destinations differ in their lowest bit.
 		second.Args[Dst].Reg |= ^in.Args[Dst].Reg & 1
@@ -270,10 +273,27 @@ func (d *decoder) scalarMemory(in *Inst, l *Layout) {
 	}
 }
 
+func (d *decoder) hasSystemScope(l *Layout) bool {
+	const system = 3
+	w := &d.words
+	switch {
+	case l.Encoding == DS:
+		return false
+	case d.Family == GFX12:
+		return at(50, 2).get(w) == system
+	case d.Accum != UnifiedAccum: // which the first GPUs with a second bit have
+		return false
+	case l.Encoding.isBuffer():
+		return at(14, 2).get(w) == system
+	}
+	return at(16, 1).isSet(w) && at(25, 1).isSet(w)
+}
+
 func (d *decoder) vectorMemory(in *Inst, l *Layout) {
 	w := &d.words
 	in.Imm, in.GDS = int32(l.Imm.get(w)), l.GDS.isSet(w)
 	in.Offen, in.Idxen, in.ToLDS = l.Offen.isSet(w), l.Idxen.isSet(w), l.ToLDS.isSet(w)
+	in.SystemScope = d.hasSystemScope(l)
 	if strings.HasPrefix(in.Name, "tbuffer_") {
 		in.Format = uint8(l.Format.get(w))
 	}
