@@ -158,7 +158,23 @@ func idiomCases(r source) []Case {
 	}
 }
 
-// libmCases has nearly all the inexact comparisons. docs/corpus.md gives the reason for each bound.
+// libmCases has the inexact comparisons, but for functions_f16. These are the reasons for the bounds:
+//
+//   - elementary, trigonometry may be off by 3 ulp: 2 for the device's library, 1 for
+//     the host's.
+//   - fast_math: __expf, rsqrtf may be off by 3 ulp: 1 for the instruction, 1 for
+//     scaling its operand, 1 for the host.
+//   - fast_math: __sinf, __cosf, __logf may be off by 2⁻²⁰: near a zero, only the
+//     absolute error is small.
+//   - functions_f16 may be off by 1 ulp: these instructions are not correctly rounded.
+//   - softmax may be off by 6 ulp: the error of expf in both the term and the sum.
+//   - activations may be off by 4 ulp or 2⁻²¹: 1 + tanh cancels; 2 ulp of a term up to
+//     4.
+//   - rope may be off by 2⁻¹⁹: a few ulp of an angle up to 4.
+//   - scatter_spheres, scatter_cylinders may be off by 2⁻⁵²: the amplitudes cancel; 1
+//     ulp of 1, the intensity at zero angle.
+//   - black_scholes may be off by 2⁻⁴³: the difference of two terms up to 127, each
+//     within 4 ulp.
 func libmCases(r source) []Case {
 	library := Tolerance{ULPs: 3}
 	return []Case{

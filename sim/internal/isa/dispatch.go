@@ -1,8 +1,3 @@
-// Package isa interprets the machine code of AMD's compute GPUs: Vega, CDNA
-// (gfx908 to gfx950), and RDNA1 to RDNA4.
-//
-// [Run] executes one kernel dispatch. It is given what the command processor
-// would hand to the shader engines, and never sees an ELF file or metadata.
 package isa
 
 import (
