@@ -53,6 +53,30 @@ func TestTimeline(t *testing.T) {
 	}
 }
 
+func TestTimelineNamesWhatKernelsCopyAndFill(t *testing.T) {
+	var out bytes.Buffer
+	r := simRig(t, "gfx1100", hsa.WithTimeline(&out))
+	from, err := hsa.Alloc[int32](r.dev, 25)
+	r.ok(err)
+	to, err := hsa.Alloc[int32](r.dev, 25)
+	r.ok(err)
+	r.ok(from.Fill(r.s, 1))
+	r.ok(to.CopyFrom(r.s, from))
+	r.ok(r.rt.Close())
+
+	var got traceFile
+	r.ok(json.Unmarshal(out.Bytes(), &got))
+	var names []string
+	for _, e := range got.TraceEvents {
+		if e.Cat == "copy" && e.Args["bytes"] == 100.0 {
+			names = append(names, e.Name)
+		}
+	}
+	if diff := cmp.Diff([]string{"fill GPU 0", "GPU 0 to GPU 0"}, names); diff != "" {
+		t.Errorf("(-want +got):\n%s\n%s", diff, &out)
+	}
+}
+
 func TestTimelineWriteErrorReachesClose(t *testing.T) {
 	reader, writer := io.Pipe()
 	reader.Close()

@@ -2,7 +2,11 @@
 // than KFD's events can say, to the runtime that reports the fault.
 package simcause
 
-import "github.com/gokfd/gokfd/kfd/ioctl"
+import (
+	"strings"
+
+	"github.com/gokfd/gokfd/kfd/ioctl"
+)
 
 // A Cause is why a simulated GPU last stopped a queue.
 type Cause struct {
@@ -41,11 +45,17 @@ type key struct{}
 // Attach makes s answer [Of] for d and for its wrappers.
 func Attach(d ioctl.Driver, s Source) { d.Keep(key{}, func() any { return s }) }
 
+// IsRealDriver reports whether a driver with that name is a kernel's own, given whether
+// its GPUs are simulated. Under kfdvm it is.
+func IsRealDriver(name string, simulated bool) bool {
+	return !simulated || strings.Contains(name, "kfdvm")
+}
+
 // Of returns the cause for a GPU. It is empty for a real driver.
 func Of(d ioctl.Driver, gpuID uint32) Cause {
 	source, ok := d.Keep(key{}, func() any { return nil }).(Source)
 	if !ok {
-		return Cause{Untold: d.Capabilities().Simulated}
+		return Cause{Untold: !IsRealDriver(d.Capabilities().Name, d.Capabilities().Simulated)}
 	}
 	return source(gpuID)
 }

@@ -132,7 +132,7 @@ func (w *worker) describe() {
 		w.failf("%v has become %v, and the default is %v", d.Device, same, first)
 	}
 	profile := strings.Split(w.profiles, ",")[d.index]
-	if !strings.HasPrefix(profile, d.Target().Processor) || d.ProductName() == "" || w.rt.Simulated() == w.real {
+	if !strings.HasPrefix(profile, d.Target().Processor) || d.ProductName() == "" || !w.real && !w.rt.Simulated() {
 		w.failf("the %s is described as %v, %q", profile, d.Target(), d.ProductName())
 	}
 }

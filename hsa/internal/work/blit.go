@@ -38,7 +38,7 @@ func (s *Stream) launchOwn(limit Limit, k *Kernel, g kernarg.Grid, sides []Regio
 		}
 		return slices.ContainsFunc(sides, Region.isShared), nil
 	}
-	return s.launch(limit, k, kernarg.Range{Grid: g}, write, fenced)
+	return s.launch(limit, k, kernarg.Range{Grid: g}, write, sides, fenced)
 }
 
 func (s *Stream) copyWithKernel(limit Limit, dst, src Region, fenced bool) (*fence, error) {

@@ -79,7 +79,7 @@ func (s *Stream) Launch(limit Limit, k *Kernel, g kernarg.Range, args *kernarg.V
 		k.writeLocals(block, &g, args.LocalSize)
 		return shared, nil
 	}
-	_, err := s.launch(limit, k, g, write, false)
+	_, err := s.launch(limit, k, g, write, nil, false)
 	return err
 }
 
@@ -87,8 +87,9 @@ func (s *Stream) Launch(limit Limit, k *Kernel, g kernarg.Range, args *kernarg.V
 // reports whether one is shared: see [mem.Shared].
 type argWriter func(block []byte) (shared bool, err error)
 
-// launch queues a kernel, or else nothing. If fenced, it returns a fence after it.
-func (s *Stream) launch(limit Limit, k *Kernel, g kernarg.Range, write argWriter, fenced bool) (*fence, error) {
+// launch queues a kernel, or else nothing. If fenced, it returns a fence after it. sides
+// are the destination and any source of the runtime's own kernel, for the timeline.
+func (s *Stream) launch(limit Limit, k *Kernel, g kernarg.Range, write argWriter, sides []Region, fenced bool) (*fence, error) {
 	if g.Empty() {
 		return nil, s.wouldAdmit(&k.needs)
 	}
@@ -101,20 +102,20 @@ func (s *Stream) launch(limit Limit, k *Kernel, g kernarg.Range, write argWriter
 		return nil, err
 	}
 	if !k.takes(loader.HiddenPrintfBuffer) {
-		return s.queueKernel(limit, k, &g, write, nil, fenced)
+		return s.queueKernel(limit, k, &g, write, sides, nil, fenced)
 	}
 	text, err := s.newPrintout(limit)
 	if err != nil {
 		return nil, err
 	}
-	f, err := s.queueKernel(limit, k, &g, write, text, true)
+	f, err := s.queueKernel(limit, k, &g, write, sides, text, true)
 	if err != nil {
 		text.buffer.Alloc.Put()
 	}
 	return f, err
 }
 
-func (s *Stream) queueKernel(limit Limit, k *Kernel, g *kernarg.Range, write argWriter, text *printout, fenced bool) (*fence, error) {
+func (s *Stream) queueKernel(limit Limit, k *Kernel, g *kernarg.Range, write argWriter, sides []Region, text *printout, fenced bool) (*fence, error) {
 	if err := s.dev.system.makeRoomOnTimeline(limit); err != nil {
 		return nil, err
 	}
@@ -132,7 +133,7 @@ func (s *Stream) queueKernel(limit Limit, k *Kernel, g *kernarg.Range, write arg
 	if text != nil {
 		r.hidden.PrintfBuffer = text.buffer.Addr
 	}
-	s.dispatch(r, k, g, start, shared)
+	s.dispatch(r, k, g, start, shared, sides)
 	if !fenced {
 		return nil, nil
 	}
@@ -145,7 +146,7 @@ func (s *Stream) queueKernel(limit Limit, k *Kernel, g *kernarg.Range, write arg
 
 // dispatch completes the arguments at a place that nextArgs gave, and publishes
 // the packet. The lock is held.
-func (s *Stream) dispatch(r *ring, k *Kernel, g *kernarg.Range, start uint64, shared bool) {
+func (s *Stream) dispatch(r *ring, k *Kernel, g *kernarg.Range, start uint64, shared bool, sides []Region) {
 	if heap := s.dev.heap.value.Load(); heap != nil {
 		r.hidden.Heap = heap.Addr
 	}
@@ -164,7 +165,7 @@ func (s *Stream) dispatch(r *ring, k *Kernel, g *kernarg.Range, start uint64, sh
 	packet.Signal = signal.Handle()
 	r.aql.Publish(s.header(r, k.header, shared), kernarg.Dimensions)
 	r.fenceLast(timed, signal)
-	s.recordKernel(timed, k, g.Grid)
+	s.recordLaunch(timed, k, g.Grid, sides)
 }
 
 // header returns the header of the stream's next dispatch. Others may write shared

@@ -156,7 +156,7 @@ func (s *Stream) replayBatch(q *Sequence, first int, want room) error {
 		}
 		start, block := r.nextArgs(&st.kernel.Args)
 		copy(block, st.args)
-		s.dispatch(r, st.kernel, &st.grid, start, false)
+		s.dispatch(r, st.kernel, &st.grid, start, false, nil)
 	}
 	s.push(r, q.frozen.packets[next:end])
 	return nil
@@ -184,7 +184,7 @@ func (s *Stream) replaySingly(q *Sequence) (queued int, err error) {
 			copy(block, st.args)
 			return st.check()
 		}
-		if _, err := s.launch(InPassing, st.kernel, st.grid, write, false); err != nil {
+		if _, err := s.launch(InPassing, st.kernel, st.grid, write, nil, false); err != nil {
 			return queued, err
 		}
 		queued++

@@ -26,6 +26,18 @@ func newRecorder(w io.Writer) *recorder {
 	return r
 }
 
+// recordLaunch shows the runtime's own kernels as the copies and fills that they are.
+func (s *Stream) recordLaunch(f *fence, k *Kernel, g kernarg.Grid, sides []Region) {
+	switch len(sides) {
+	case 0:
+		s.recordKernel(f, k, g)
+	case 1:
+		s.recordTransfer(f, "fill "+s.placeOf(sides[0]), sides[0].Size())
+	default:
+		s.recordCopy(f, sides[0], sides[1])
+	}
+}
+
 func (s *Stream) recordKernel(f *fence, k *Kernel, g kernarg.Grid) {
 	s.record(f, func() timeline.Entry {
 		args := fmt.Sprintf(`"groups":[%d,%d,%d],"group_size":[%d,%d,%d],"lds":%d`, g.Groups.X, g.Groups.Y, g.Groups.Z, g.Size.X(), g.Size.Y(), g.Size.Z(), g.LDS)
@@ -34,15 +46,20 @@ func (s *Stream) recordKernel(f *fence, k *Kernel, g kernarg.Grid) {
 }
 
 func (s *Stream) recordCopy(f *fence, dst, src Region) {
-	place := func(v Region) string {
-		if v.Alloc.Host() {
-			return "host"
-		}
-		return fmt.Sprint("GPU ", s.dev.system.deviceOf(v.Alloc.GPU()).index)
-	}
+	s.recordTransfer(f, s.placeOf(src)+" to "+s.placeOf(dst), dst.Size())
+}
+
+func (s *Stream) recordTransfer(f *fence, name string, size int) {
 	s.record(f, func() timeline.Entry {
-		return timeline.Entry{Category: "copy", Name: place(src) + " to " + place(dst), Args: fmt.Sprintf(`"bytes":%d`, dst.Size())}
+		return timeline.Entry{Category: "copy", Name: name, Args: fmt.Sprintf(`"bytes":%d`, size)}
 	})
+}
+
+func (s *Stream) placeOf(r Region) string {
+	if r.Alloc.Host() {
+		return "host"
+	}
+	return fmt.Sprint("GPU ", s.dev.system.deviceOf(r.Alloc.GPU()).index)
 }
 
 // record has an entry written, with the fence's times, once it has finished.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/gokfd/gokfd/internal/cli/outfile"
+	"github.com/gokfd/gokfd/internal/simcause"
 	"github.com/gokfd/gokfd/kfd/topology"
 )
 
@@ -147,7 +148,7 @@ func (b *BugReport) writeTrace(w io.Writer) error {
 }
 
 // steering matches the variables that change what gokfd does.
-var steering = regexp.MustCompile(`^(GOKFD_|HSA_|KFDSIM=|(ROCR|HIP|CUDA)_VISIBLE_DEVICES=)`)
+var steering = regexp.MustCompile(`^(GOKFD_|HSA_|KFD(SIM|VM)=|(ROCR|HIP|CUDA)_VISIBLE_DEVICES=)`)
 
 func writeVersions(w io.Writer, r *Report) error {
 	kernel, err := command("uname", "-srm") // -a would give away the host's name
@@ -166,7 +167,7 @@ func writeVersions(w io.Writer, r *Report) error {
 var aboutTheGPU = regexp.MustCompile(`(?i)kfd|amdgpu|drm`)
 
 func writeKernelLog(w io.Writer, r *Report) error {
-	if r.Simulated {
+	if !simcause.IsRealDriver(r.Driver, r.Simulated) {
 		return errors.New("a simulated driver has no kernel log")
 	}
 	log, err := command("dmesg")
