@@ -81,7 +81,7 @@ func (c *command) follow() (status int, err error) {
 	if file != nil && !isStream {
 		emptyErr = file.Truncate(0)
 	}
-	header.Simulated = os.Getenv("KFDSIM") != "" || filepath.Base(c.Arg(0)) == "kfdsim"
+	header.Simulated = os.Getenv("KFDSIM") != "" || os.Getenv("KFDVM") != "" || filepath.Base(c.Arg(0)) == "kfdsim"
 	p = c.newPrinter(w, header)
 	for p.err == nil || c.pid == 0 { // with no output and no command, nothing is left to do
 		r, err := tracer.Next()

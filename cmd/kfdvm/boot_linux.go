@@ -49,6 +49,7 @@ func boot(o *options, args []string, out outlets) (status int, err error) {
 		}
 		defer stop()
 		o.guest.Devices = devices
+		cmd.Env = append(cmd.Env, "KFDVM=1") // so that gokfd does not call the GPU real
 	}
 	return o.guest.Run(cmd, signals)
 }

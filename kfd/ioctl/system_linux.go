@@ -17,8 +17,12 @@ type linux struct{ Base }
 func newSystem() Driver { return new(linux) }
 
 func (*linux) Capabilities() Capabilities {
-	if os.Getenv("KFDSIM") != "" { // kfdsim tells its children
+	// kfdsim and kfdvm tell their children.
+	switch {
+	case os.Getenv("KFDSIM") != "":
 		return Capabilities(feature.OfLinux("Linux amdkfd, simulated by kfdsim", true))
+	case os.Getenv("KFDVM") != "":
+		return Capabilities(feature.OfLinux("Linux amdkfd, on a GPU that kfdvm simulates", true))
 	}
 	return Capabilities(feature.OfLinux("Linux amdkfd", false))
 }
