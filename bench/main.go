@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command bench measures what gokfd, HIP and ROCr cost the host, side by side on
-// one device, and prints the table of docs/performance.md. Run it in the
+// one device, and prints the table of docs/reference/performance.md. Run it in the
 // module's directory, after scripts/install-tools.
 package main
 

@@ -45,7 +45,7 @@ type Config struct {
 	// runs on after one, and each is reported once.
 	Sanitize bool
 	// Fault, if not empty, breaks the driver in one of the ways that
-	// docs/kfdcheck.md lists. Some hang or kill the calling process.
+	// docs/reference/kfdcheck.md lists. Some hang or kill the calling process.
 	Fault string
 
 	_ [0]func() // not comparable, so that a field of any type can be added
@@ -54,7 +54,7 @@ type Config struct {
 // A Violation is a mistake that the simulator has found. A real driver would not
 // report it.
 type Violation struct {
-	Name   string // the kind, such as "missing-release"; docs/simulator.md lists them
+	Name   string // the kind, such as "missing-release"; docs/reference/simulator.md lists them
 	Detail string // what happened, for a person
 }
 

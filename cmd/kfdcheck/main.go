@@ -1,5 +1,5 @@
 // Kfdcheck tests an AMD KFD driver step by step, from opening its node to
-// running kernels, and says which step is broken. See docs/kfdcheck.md.
+// running kernels, and says which step is broken. See docs/reference/kfdcheck.md.
 package main
 
 import (

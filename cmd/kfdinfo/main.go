@@ -1,5 +1,5 @@
 // Kfdinfo lists AMD GPUs, and says why when one is missing or unusable. It
-// needs no ROCm and wakes no GPU. See docs/kfdinfo.md.
+// needs no ROCm and wakes no GPU. See docs/reference/kfdinfo.md.
 package main
 
 import (

@@ -409,7 +409,7 @@ func BenchmarkNodes(b *testing.B) {
 }
 
 func TestManual(t *testing.T) {
-	text, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs/kfdinfo.md"))
+	text, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs/reference/kfdinfo.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -423,7 +423,7 @@ func TestManual(t *testing.T) {
 	variants := slices.DeleteFunc(sim.Profiles(), func(name string) bool { return !strings.Contains(name, "-") })
 	for _, word := range append(keys, variants...) {
 		if !strings.Contains(string(text), "`"+word+"`") {
-			t.Errorf("docs/kfdinfo.md does not describe %s", word)
+			t.Errorf("docs/reference/kfdinfo.md does not describe %s", word)
 		}
 	}
 }

@@ -1,5 +1,5 @@
 // Kfdsim runs an unmodified Linux program with a simulated /dev/kfd.
-// See docs/kfdsim.md.
+// See docs/reference/kfdsim.md.
 package main
 
 import (

@@ -1,5 +1,5 @@
 // Kfdvm runs a command in a virtual machine whose own amdgpu drives a virtual
-// AMD GPU. See docs/kfdvm.md.
+// AMD GPU. See docs/reference/kfdvm.md.
 package main
 
 import (

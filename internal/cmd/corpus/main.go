@@ -1,5 +1,5 @@
 // Corpus runs the kernel corpus and random kernels outside go test, and rebuilds
-// the committed sample. docs/corpus.md describes it.
+// the committed sample. docs/contributing/corpus.md describes it.
 package main
 
 import (

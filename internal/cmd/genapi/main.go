@@ -56,7 +56,7 @@ func run(w io.Writer, goos string) error {
 	})
 
 	var out bytes.Buffer
-	out.WriteString("The exported API, written by scripts/check-api -record. See docs/compatibility.md.\n")
+	out.WriteString("The exported API, written by scripts/check-api -record. See docs/reference/compatibility.md.\n")
 	for _, path := range public {
 		pkg, err := compiled.Import(path)
 		if err != nil {

@@ -1,7 +1,7 @@
 // Package corpus checks the runtime and the simulator with real kernels. It
 // holds the launches of the kernels in testdata/corpus, a generator of random
 // kernels, and the means to compile both for a GPU and for the host, whose
-// results are the expected ones. docs/corpus.md describes it.
+// results are the expected ones. docs/contributing/corpus.md describes it.
 package corpus
 
 //go:generate go run ../../cmd/corpus sample

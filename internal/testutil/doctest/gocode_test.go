@@ -53,7 +53,7 @@ func TestGo(t *testing.T) {
 			t.Error(err)
 		}
 		// These two pages name much of hsa with no qualifier, and nothing else so.
-		bare := p.name == "docs/porting.md" || p.name == "docs/library.md"
+		bare := p.name == "docs/porting.md" || p.name == "docs/reference/library.md"
 		for _, span := range p.spans() {
 			if a.lacks(span.s, bare) {
 				t.Errorf("%s: there is no %s", span.at, span.s)

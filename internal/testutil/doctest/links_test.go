@@ -1,6 +1,7 @@
 package doctest
 
 import (
+	"os"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -60,6 +61,25 @@ func TestReadmeListsEveryPage(t *testing.T) {
 		}) {
 			t.Errorf("the README's table of pages lacks %s", p.name)
 		}
+	}
+}
+
+// Released programs print this path, so the page must never move.
+func TestFreeBSDGuideStays(t *testing.T) { readPage(t, "docs/freebsd.md") }
+
+func TestManualStaysShort(t *testing.T) {
+	const limit = 30_000
+	words := 0
+	for _, p := range manual(t) {
+		if !strings.HasPrefix(p.name, "docs/") {
+			continue
+		}
+		source, err := os.ReadFile(inRoot(t, p.name))
+		must(t, err)
+		words += len(strings.Fields(string(source)))
+	}
+	if words >= limit {
+		t.Errorf("the pages under docs have %d words, and the limit is %d; say fewer things", words, limit)
 	}
 }
 

@@ -2,6 +2,7 @@ package doctest
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -106,14 +107,16 @@ func readPage(t *testing.T, name string) *page {
 	return p
 }
 
-// manual returns the README, then the pages under docs.
+// manual returns the README, then the guide for contributors and the pages under docs.
 func manual(t *testing.T) []*page {
 	t.Helper()
-	files, err := filepath.Glob(inRoot(t, "docs/*.md"))
-	must(t, err)
-	pages := []*page{readPage(t, "README.md")}
-	for _, file := range files {
-		pages = append(pages, readPage(t, "docs/"+filepath.Base(file)))
+	var pages []*page
+	for _, pattern := range []string{"README.md", "CONTRIBUTING.md", "docs/*.md", "docs/*/*.md"} {
+		names, err := fs.Glob(os.DirFS(testenv.Root(t)), pattern)
+		must(t, err)
+		for _, name := range names {
+			pages = append(pages, readPage(t, name))
+		}
 	}
 	return pages
 }

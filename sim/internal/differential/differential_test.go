@@ -42,7 +42,7 @@ type comparison struct {
 }
 
 func newComparison(t *testing.T) *comparison {
-	page, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "differential.md"))
+	page, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs/contributing/differential.md"))
 	must(t, err)
 	allowed, err := parseTable(string(page))
 	must(t, err)

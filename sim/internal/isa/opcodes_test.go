@@ -15,7 +15,7 @@ import (
 	"github.com/gokfd/gokfd/sim/internal/isa/fp"
 )
 
-// leftOut matches what docs/interpreter.md says is not implemented.
+// leftOut matches what docs/contributing/interpreter.md says is not implemented.
 var leftOut = regexp.MustCompile(`^(image|exp|lds_(direct|param)|ds_(direct|param|ordered|bvh)|s_(scratch|subvector))` +
 	`|interp|store_lds|_block$|_gs_reg|ordered|_fork|_join|rfe_restore|setkill|setvskip|screen_partition` +
 	`|s_alloc_vgpr|s_barrier_(init|leave)|s_get_barrier_state`)

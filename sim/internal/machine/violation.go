@@ -8,7 +8,7 @@ import (
 // A Violation is something that hardware would answer with a hang or a wrong result.
 type Violation struct{ Name, Detail string }
 
-// The names of violations, which docs/simulator.md explains. The interpreter
+// The names of violations, which docs/reference/simulator.md explains. The interpreter
 // has some more.
 const (
 	leak              = "leak"

@@ -1,5 +1,5 @@
 // Valid kernels that LLVM compiles wrongly for some targets, each reduced from
-// a random kernel. docs/corpus.md gives the evidence.
+// a random kernel. docs/contributing/corpus.md gives the evidence.
 
 // v_fma_mixlo_f16 a, b, 0 adds +0 to the product, so -0 becomes +0.
 KERNEL narrow_product(f16 *out, const float *a, const float *b) {

@@ -9,7 +9,7 @@ import (
 )
 
 // jsonVersion changes only if a field is removed or changes its meaning.
-// docs/kfdinfo.md describes each field.
+// docs/reference/kfdinfo.md describes each field.
 const jsonVersion = 1
 
 type document struct {

@@ -48,11 +48,11 @@ func compile(t *testing.T, target string, files []string, options ...string) pro
 // manualsCommand returns the command with which the manual makes k.hsaco from k.cl.
 func manualsCommand(t *testing.T, target string) []string {
 	t.Helper()
-	page, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "kernels.md"))
+	page, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs/reference/kernels.md"))
 	simtest.Must(t, err)
 	line := regexp.MustCompile(`clang -x cl .* k\.cl -o k\.hsaco`).Find(page)
 	if line == nil {
-		t.Fatal("docs/kernels.md has no command that compiles k.cl to k.hsaco")
+		t.Fatal("docs/reference/kernels.md has no command that compiles k.cl to k.hsaco")
 	}
 	blanks := strings.NewReplacer("gfx1100", target, "BITCODE", testenv.Tool(t, "rocm-device-libs/lib/amdgcn/bitcode"))
 	args := strings.Fields(string(line))
