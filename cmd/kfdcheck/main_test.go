@@ -224,12 +224,8 @@ func TestBadCommandLines(t *testing.T) {
 func TestListsAreNotEmpty(t *testing.T) {
 	probes, _, _ := kfdcheck("-list")
 	faults, _, _ := kfdcheck("-fault", "list")
-	if !strings.Contains(probes, "doorbell ") || !strings.Contains(faults, "dead-doorbell
-") {
-		t.Errorf("the probes are:
-%s
-The faults are:
-%s", probes, faults)
+	if !strings.Contains(probes, "doorbell ") || !strings.Contains(faults, "dead-doorbell\n") {
+		t.Errorf("the probes are:\n%s\nThe faults are:\n%s", probes, faults)
 	}
 }
 
