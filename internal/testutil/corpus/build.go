@@ -52,7 +52,8 @@ func WholeMatrix() []Build {
 	for _, target := range []string{"gfx904", "gfx906", "gfx1012", "gfx1013"} {
 		builds = append(builds, Build{Target: target, Level: "O3"})
 	}
-	for _, target := range []string{"gfx906", "gfx950", "gfx1012", "gfx1036", "gfx1154", "gfx1201"} {
+	// Not gfx906: gfx9-generic code loads halves of registers, which its SRAM ECC breaks.
+	for _, target := range []string{"gfx90c", "gfx950", "gfx1012", "gfx1036", "gfx1154", "gfx1201"} {
 		builds = append(builds, Build{Target: target, Level: "O3", Generic: true})
 	}
 	return builds
