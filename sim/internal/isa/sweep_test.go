@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/internal/testutil/corpus"
 	"github.com/gokfd/gokfd/loader"
 	"github.com/gokfd/gokfd/sim/internal/isa/asm"
@@ -67,7 +68,7 @@ func newTrial(t testing.TB, object *loader.CodeObject, image []byte, s *corpus.S
 	if r.kernel.DynamicStack {
 		r.giveScratch(r.PrivateSize + 4096)
 	}
-	r.GroupSize, r.Workers, r.SRAMECC = r.GroupSize+uint32(c.LDS), 1, true
+	r.GroupSize, r.Workers, r.SRAMECC = r.GroupSize+uint32(c.LDS), 1, gfx.ByName(s.Build.Target).SRAMECC
 	var grid [3]uint32
 	var group [3]uint16
 	for i := range grid {
