@@ -23,7 +23,7 @@ func (c *command) diff() int {
 		fmt.Fprintf(c.Stdout, "%c: %s (%v; %d records)\n", 'A'+i, c.Arg(i), t.Header, len(t.Records))
 		if slices.ContainsFunc(t.Records, func(r trace.Record) bool { return r.Call == trace.Lost }) {
 			advice := "; trace again with a larger -buffer"
-			if t.Truncated {
+			if t.Truncated || t.Header.Source == "ptrace" { // which has no buffer
 				advice = ""
 			}
 			fmt.Fprintf(c.Stderr, "kfdtrace: %s lost events, so the comparison may mislead%s\n", c.Arg(i), advice)

@@ -54,6 +54,12 @@ func TestDiff(t *testing.T) {
 	expect(t, 2, `^stderr:kfdtrace: open missing`, "diff", good, "missing")
 }
 
+func TestOnlyEBPFIsToldOfItsBuffer(t *testing.T) {
+	const name, lost = `"name":"SET_MEMORY_POLICY"`, `"call":"lost","lost":1`
+	expect(t, 1, `may mislead; trace again with a larger -buffer\n$`, "diff", sample(t), sample(t, name, lost))
+	expect(t, 1, `may mislead\n$`, "diff", sample(t), sample(t, name, lost, `"ebpf"`, `"ptrace"`))
+}
+
 func TestMisuse(t *testing.T) {
 	for _, args := range []string{"", "--", "-p 1 -- true", "-p -1", "-buffer 0 true", "-all true", "-ptrace -p 1", "show -ptrace x", "-json -summary true", "show", "show -o x y", "diff a", "diff -json a b"} {
 		expect(t, 2, `^stderr:kfdtrace: .*-h`, strings.Fields(args)...)

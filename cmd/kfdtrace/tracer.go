@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -30,6 +31,9 @@ func (c *command) startTracer(slow func(*trace.Record)) (tracer, error) {
 	config := ebpf.Config{BufferSize: c.buffer << 20}
 	if c.pid != 0 {
 		t, err := config.Attach(c.pid)
+		if isUnavailable(err) {
+			return nil, fmt.Errorf("%w; only -p needs eBPF, so start the program with kfdtrace -- COMMAND", err)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -42,12 +46,20 @@ func (c *command) startTracer(slow func(*trace.Record)) (tracer, error) {
 		if err == nil {
 			return ebpfTracer{t, cmd}, nil
 		}
-		unavailable := errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported)
-		if !unavailable || cmd.Process != nil { // nothing runs twice
+		if !isUnavailable(err) || cmd.Process != nil { // nothing runs twice
 			return nil, err
 		}
 	}
-	return ptrace.Start(c.newCommand(), slow)
+	t, err := ptrace.Start(c.newCommand(), slow)
+	if err != nil {
+		return nil, err
+	}
+	return ptraceTracer{t, c.Stderr}, nil
+}
+
+// isUnavailable reports whether an error means that eBPF cannot be used here.
+func isUnavailable(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported)
 }
 
 func (c *command) newCommand() *exec.Cmd {
@@ -57,6 +69,20 @@ func (c *command) newCommand() *exec.Cmd {
 		cmd.Stdout = os.Stderr // it would spoil the JSON
 	}
 	return cmd
+}
+
+type ptraceTracer struct {
+	*ptrace.Tracer
+	warnings io.Writer
+}
+
+func (t ptraceTracer) Next() (*trace.Record, error) {
+	r, err := t.Tracer.Next()
+	if err == nil && r.Call == trace.Lost {
+		fmt.Fprintf(t.warnings, "kfdtrace: process %d hides its memory (it is not dumpable, or its program is not readable), "+
+			"so its calls are missing or incomplete; trace it as root\n", r.PID)
+	}
+	return r, err
 }
 
 type ebpfTracer struct {

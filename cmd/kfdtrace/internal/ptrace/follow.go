@@ -18,6 +18,7 @@ type follower struct {
 	start   time.Time
 	events  chan<- *capture.Event
 	entered map[int]*capture.Event // the traced call that each thread is in
+	refused map[int]bool           // the processes that are known to hide their memory
 }
 
 // follow serves stops until the command ends, and returns its status.
@@ -67,6 +68,7 @@ func (f *follower) report(s stop) {
 		// The process's descriptors are forgotten. The event is of no thread, so
 		// that a call that was under way stays unfinished.
 		delete(f.entered, s.tid)
+		delete(f.refused, s.pid)
 		f.events <- &capture.Event{Time: e.Time, PID: s.pid, Call: capture.Exec, Exit: true}
 	case s.reason == ended:
 		delete(f.entered, s.tid)
@@ -104,6 +106,15 @@ func (f *follower) readPath(s stop, addr uint64) []byte {
 	return path
 }
 
+// reportRefusal marks one loss for a process that hides its memory, as Linux lets
+// it do from a tracer without privileges. What it opens cannot be told.
+func (f *follower) reportRefusal(s stop) {
+	if !f.refused[s.pid] {
+		f.refused[s.pid] = true
+		f.events <- &capture.Event{Time: time.Since(f.start), PID: s.pid, Lost: 1}
+	}
+}
+
 // readAll returns size bytes, or nil if there are none or some cannot be read.
 func (f *follower) readAll(s stop, addr uint64, size int) []byte {
 	b := f.read(s, addr, size)
@@ -121,6 +132,9 @@ func (f *follower) read(s stop, addr uint64, size int) []byte {
 		at := addr + uint64(done)
 		end := min(size, done+int(smallestPage-at%smallestPage))
 		err := f.kernel.read(s, at, b[done:end])
+		if errors.Is(err, syscall.EPERM) {
+			f.reportRefusal(s)
+		}
 		if err != nil {
 			return b[:done]
 		}

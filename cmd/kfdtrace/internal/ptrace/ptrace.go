@@ -73,7 +73,10 @@ func start(k kernel, cmd *exec.Cmd, slow func(*trace.Record)) (*Tracer, error) {
 		if err != nil {
 			return
 		}
-		f := follower{kernel: k, start: t.start, events: t.events, entered: make(map[int]*capture.Event)}
+		f := follower{
+			kernel: k, start: t.start, events: t.events,
+			entered: make(map[int]*capture.Event), refused: make(map[int]bool),
+		}
 		t.status, t.err = f.follow(pid)
 		t.err = errors.Join(t.err, k.release())
 		close(t.ended)
@@ -102,6 +105,8 @@ func (*Tracer) Header() trace.Header {
 
 // Next waits for the next call to return. Once the command has ended it delivers
 // the calls that never returned, then [io.EOF]. It is not safe for concurrent use.
+//
+// A [trace.Lost] record names a process whose memory may not be read.
 func (t *Tracer) Next() (*trace.Record, error) {
 	for {
 		r := t.assembler.Next()
@@ -113,11 +118,14 @@ func (t *Tracer) Next() (*trace.Record, error) {
 		}
 		select {
 		case e, running := <-t.events:
-			if running {
-				t.assembler.Add(e)
-			} else {
+			switch {
+			case !running:
 				t.assembler.Finish()
 				t.finished = true
+			case e.Lost > 0: // not for the assembler, which would doubt the calls of other processes
+				return &trace.Record{Call: trace.Lost, Time: e.Time, PID: e.PID, FD: -1, Lost: e.Lost}, nil
+			default:
+				t.assembler.Add(e)
 			}
 		case <-t.ticker.C:
 			t.announceSlowCalls()

@@ -106,6 +106,23 @@ func play(role string) {
 	case "hang":
 		hangInIoctls()
 		setEvent(9)
+	case "hidden":
+		_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
+		setEvent(1)
+		setEvent(2)
+	case "tracer of hidden":
+		_ = syscall.Setuid(65534) // which fails if we are not root
+		cmd := child("hidden")
+		cmd.Path = "/proc/self/exe" // its directory may be closed to that user
+		tracer, err := Start(cmd, func(*trace.Record) {})
+		for err == nil {
+			var r *trace.Record
+			r, err = tracer.Next()
+			if err == nil {
+				fmt.Println(r.Call, r.PID == cmd.Process.Pid)
+			}
+		}
+		fmt.Print(err)
 	case "unprivileged":
 		_ = syscall.Setuid(65534) // which fails if we are not root
 		cmd := exec.Command("/bin/sh", "-c", "true </dev/dri/renderD997")
@@ -358,5 +375,17 @@ func TestNoPrivilegesAreNeeded(t *testing.T) {
 	out, err := child("unprivileged").Output()
 	if want := `open(path="/dev/dri/renderD997") = ENOENT`; err != nil || string(out) != want {
 		t.Errorf("got %s (%v), want %s", out, err, want)
+	}
+}
+
+func TestAProcessThatHidesItsMemoryIsOneLoss(t *testing.T) {
+	t.Parallel()
+	finish(t, begin(t, child("nothing"), nil), 0)
+	out, err := child("tracer of hidden").Output()
+	if strings.Contains(string(out), "permission denied") {
+		t.Skipf("another user may not run the test: %s", out)
+	}
+	if want := "lost true\nioctl true\nioctl true\nEOF"; err != nil || string(out) != want {
+		t.Errorf("got %q (%v), want %q", out, err, want)
 	}
 }
