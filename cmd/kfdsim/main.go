@@ -82,7 +82,12 @@ func run(args []string) (status int) {
 		}
 	default:
 		for name := range strings.SplitSeq(*gpus, ",") {
-			if name = strings.TrimSpace(name); !slices.Contains(profiles(), name) {
+			name = strings.TrimSpace(name)
+			switch {
+			case slices.Contains(profiles(), name):
+			case slices.Contains(sim.Profiles(), name):
+				return c.Misuse("%s is a FreeBSD driver, and kfdsim stands in only for Linux's; give it to -sim of kfdcheck, kfdinfo or vecadd, or break Linux's with -fault", name)
+			default:
 				return c.Misuse("unknown profile %q; -gpu takes %s", name, strings.Join(profiles(), ", "))
 			}
 			cfg.Profiles = append(cfg.Profiles, name)

@@ -110,7 +110,7 @@ func TestCommand(t *testing.T) {
 		{name: "nothing to sanitize", script: "kfdsim -null -sanitize true", status: 2, stderr: "would check nothing"},
 		{name: "no command", script: "kfdsim -null", status: 2, stderr: "no command"},
 		{name: "unknown profile", script: "kfdsim -gpu gfx1100,gfx1 true", status: 2, stderr: `"gfx1".*gfx942`},
-		{name: "FreeBSD profile", script: "kfdsim -gpu gfx1103-freebsd true", status: 2, stderr: "unknown profile"},
+		{name: "FreeBSD profile", script: "kfdsim -gpu gfx1103-freebsd true", status: 2, stderr: "is a FreeBSD driver.*-sim of kfdcheck"},
 		{name: "a version of Linux", script: "kfdsim -kfd 7.3 true", status: 2, stderr: "1.23 for Linux 7.3"},
 		{name: "too old a version", script: "kfdsim -kfd 1.0 true", status: 2, stderr: "from 1.11 on"},
 		{name: "two machines", script: "kfdsim -gpu gfx942 -topology x true", status: 2, stderr: "not both"},
