@@ -31,6 +31,17 @@ func TestTheRunEndsWithItsVerdictsAndItsSetting(t *testing.T) {
 	}
 }
 
+func TestASettingThatThePortDoesNotBearIsNamed(t *testing.T) {
+	for features, want := range map[string]bool{"all": true, "events,sdma": false} {
+		t.Setenv("GOKFD_FEATURES", features)
+		r := results(t, cli.Failure, "-sim", "gfx1103-freebsd", "-harmful", "-run", "^wait-thread$", "-timeout", "1m")
+		hint := r.FirstFailure().Failure.Hint
+		if strings.Contains(hint, `GOKFD_FEATURES has "threads"`) != want {
+			t.Errorf("with %s, the hint is: %s", features, hint)
+		}
+	}
+}
+
 func TestAnUnknownFeatureStopsTheRun(t *testing.T) {
 	t.Setenv("GOKFD_FEATURES", "event")
 	if stdout, stderr, status := kfdcheck("-sim", "gfx1100"); status != cli.Failure || stdout != "" || !strings.Contains(stderr, "events, faults") {

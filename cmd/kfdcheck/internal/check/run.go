@@ -153,6 +153,9 @@ func (c *climb) round(ctx context.Context, plan []*probe, round int) {
 		if res.Status == Fail {
 			blockedBy[p.name] = p.name
 			features &^= p.feature
+			if c.machine.features.Has(feature.Threads) && res.lacks() == feature.Threads {
+				res.Failure.Hint = feature.Env + ` has "threads", which this driver does not bear: unset it, and run kfdcheck again`
+			}
 		}
 		c.report.Results = append(c.report.Results, res)
 		c.tell(func(o Observer) error { return o.Finished(res) })
