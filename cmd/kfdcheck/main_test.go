@@ -204,6 +204,8 @@ func TestBadCommandLines(t *testing.T) {
 		{"-sim gfx1100 -device 1", cli.Failure, "kfdinfo lists"},
 		{"-sim gfx1100 -run typo", cli.Usage, "-list"},
 		{"-sim gfx1100 -run gpu-fault", cli.Usage, "only with -harmful"},
+		{"-sim gfx1103-freebsd -run memory-event", cli.Usage, "only with -harmful"},
+		{"-sim gfx1103-freebsd -run event-mmap", cli.Usage, "only with -harmful"},
 		{"-sim gfx1100 -run ioctl-mode", cli.Usage, "only on FreeBSD"},
 		{"-sim gfx1100 -run peers", cli.Usage, "only with two linked GPUs"},
 		{"-list -run typo", cli.Usage, "selects no probe"},

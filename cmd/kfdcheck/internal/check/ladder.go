@@ -26,7 +26,7 @@ var ladder = []*probe{
 	{name: "vm", run: probeVM, needs: []string{"apertures", "render"}, expect: "the GPU's address space is acquired",
 		call: "ACQUIRE_VM", look: []string{"kfd_process_device_init_vm"}},
 	{name: "memory-event", run: probeMemoryEvent, needs: []string{"version", "gpu"}, expect: "events for memory faults and hardware exceptions are created and destroyed",
-		feature: feature.Faults, unsafeWithout: feature.Faults, faults: []string{"no-fault-events"},
+		feature: feature.Faults, unsafeWithout: feature.Faults, panicsPort: true, faults: []string{"no-fault-events"},
 		call: "CREATE_EVENT", look: []string{"create_other_event", "idr_max"}},
 	{name: "runtime-enable", run: probeRuntimeEnable, needs: []string{"vm", "memory-event"}, expect: "RUNTIME_ENABLE turns the reports of traps on, off and on",
 		feature: feature.Faults, unsafeWithout: feature.Faults, faults: []string{"no-runtime-enable"},
@@ -72,7 +72,7 @@ var ladder = []*probe{
 		call: "ALLOC_MEMORY_OF_GPU", look: []string{"init_user_pages", "amdgpu_hmm_register"}},
 	{name: "queues", run: probeQueues, needs: []string{"kernel"}, expect: "four queues run side by side and wait for each other",
 		call: "CREATE_QUEUE", look: []string{"allocate_doorbell", "create_queue_cpsch"}},
-	{name: "runtime", run: probeRuntime, needs: []string{"kernel-vram"}, expect: "package hsa loads code, uploads, adds two vectors and downloads",
+	{name: "runtime", run: probeRuntime, needs: []string{"kernel-vram"}, mustPass: true, expect: "package hsa loads code, uploads, adds two vectors and downloads",
 		look: []string{"amdgpu_vm_bo_update", "kfd_flush_tlb"}},
 	{name: "teardown", run: probeTeardown, needs: []string{"barrier"}, expect: "after a close, the driver holds no queue or buffer of the process",
 		call: "FREE_MEMORY_OF_GPU", look: []string{"amdgpu_amdkfd_gpuvm_free_memory_of_gpu", "pqm_destroy_queue"}},
@@ -97,7 +97,7 @@ var ladder = []*probe{
 
 	// What longer programs come to need, in the order in which a porter meets it.
 	{name: "kill", run: probeKill, needs: []string{"kernel", "teardown", "available-memory"}, expect: "the driver frees what a killed process held",
-		feature: feature.Cleanup, unsafeWithout: feature.Cleanup, faults: []string{"no-exit-cleanup"},
+		feature: feature.Cleanup, unsafeWithout: feature.Cleanup, mustPass: true, faults: []string{"no-exit-cleanup"},
 		call: "AVAILABLE_MEMORY", look: []string{"kfd_process_notifier_release", "kfd_process_wq_release"}},
 	{name: "munmap", run: probeMunmap, needs: []string{"userptr"}, expect: "the GPU follows when pinned pages are unmapped and replaced",
 		feature: feature.Userptr, unsafeWithout: feature.Userptr, faults: []string{"missed-munmap"},
@@ -130,7 +130,7 @@ var ladder = []*probe{
 		call: "SVM", look: []string{"svm_range_set_attr", "svm_range_validate_and_map"}},
 
 	{name: "event-mmap", run: probeEventMmap, needs: []string{"version", "gpu"}, only: onPort, expect: "the kernel's own event page maps through /dev/kfd",
-		feature: feature.EventPage, unsafeWithout: feature.EventPage, fresh: true,
+		feature: feature.EventPage, unsafeWithout: feature.EventPage, panicsPort: true, fresh: true,
 		call: mmapDoorbell, look: []string{"kfd_event_mmap", "lkpi_remap_pfn_range"}},
 	{name: "gpu-fault", run: probeGPUFault, needs: []string{"kernel", "memory-event", "runtime-enable"}, expect: "a kernel's store to an unmapped page is reported",
 		feature: feature.Faults, unsafeWithout: feature.Faults, harmful: true, faults: []string{"silent-faults"},

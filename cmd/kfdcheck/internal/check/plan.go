@@ -31,7 +31,11 @@ type probe struct {
 	// unsafeWithout, if not None, is what a driver must bear for the probe to be safe.
 	unsafeWithout feature.Set
 	harmful       bool // it may hang the GPU, on any driver
+	panicsPort    bool // where it is unsafe, it is expected to panic the kernel
 	fresh         bool // it needs a process that has made no event
+	// mustPass is set if a skip leaves its question open. The skip of any other
+	// probe shows that there is nothing to test.
+	mustPass bool
 	// faults names the broken drivers for which it runs although it is unsafe.
 	faults []string
 
@@ -68,6 +72,15 @@ func (p *probe) lifts() feature.Set { return p.feature & p.unsafeWithout }
 
 // allows reports whether the user has asked for a probe that is a risk.
 func (t Target) allows(p *probe) bool { return t.Harmful || slices.Contains(p.faults, t.Fault) }
+
+// withholds reports whether a probe is left out of the plan, and not listed as
+// skipped. So -run fails if it names only probes that are expected to do harm.
+func (o Options) withholds(p *probe, m machine) bool {
+	if o.allows(p) {
+		return false
+	}
+	return p.harmful || o.Pattern != nil && p.panicsPort && p.risks(m)
+}
 
 // rank orders the probes by how likely they are to end the run.
 func (p *probe) rank(m machine) (rank int) {
@@ -109,10 +122,10 @@ func (o Options) plan(m machine) ([]*probe, error) {
 	for _, p := range ladder {
 		switch {
 		case o.Pattern != nil && !o.Pattern.MatchString(p.name):
-		case p.harmful && !o.allows(p):
-			why = p.name + " may harm the machine, and runs only with -harmful"
 		case !p.appliesTo(m):
 			why = p.name + " runs only " + p.only.where
+		case o.withholds(p, m):
+			why = p.name + " may harm the machine, and runs only with -harmful"
 		default:
 			choose(p)
 		}

@@ -67,7 +67,7 @@ type Result struct {
 	// Defect is the known defect that matches. With a pass, gokfd avoids it.
 	Defect *Defect `json:"known_defect,omitempty"`
 
-	untried     bool // it was skipped without being run
+	untried     bool // it was skipped, and its question is still open
 	processLost bool // its process died, or stopped answering
 }
 

@@ -150,6 +150,9 @@ func (c *climb) round(ctx context.Context, plan []*probe, round int) {
 			}
 		}
 		res.Probe, res.Round = p.name, round
+		if res.Status == Skip && p.mustPass {
+			res.untried = true
+		}
 		if res.Status == Fail {
 			blockedBy[p.name] = p.name
 			features &^= p.feature

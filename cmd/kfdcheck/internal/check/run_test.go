@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -72,6 +73,53 @@ func TestOneBadRoundFailsTheRunAndIsCalledFlaky(t *testing.T) {
 	r, err := scripted(t, &text{out: output{w: &out}}, 3, 2)
 	if want := "7 passed, 1 failed, 1 skipped; the first failure is gpu; gpu is flaky (failed 1 of 3)\n"; err != nil || r.Status != Fail || !strings.Contains(out.String(), want) {
 		t.Errorf("status %s, %v, and want %q in:\n%s", r.Status, err, want, &out)
+	}
+}
+
+// climbAll climbs the whole plan, in which only the named probe skips itself.
+func climbAll(t *testing.T, o Options, features feature.Set, skipping string) *Report {
+	m := machine{port: true, features: features}
+	plan, err := o.plan(m)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := climb{report: &Report{Setting: Setting{Rounds: 1}}, target: o.Target, machine: m}
+	c.execute = func(_ context.Context, p *probe, _ request) (Result, error) {
+		if p.name == skipping {
+			return Result{Status: Skip}, nil
+		}
+		return Result{Status: Pass}, nil
+	}
+	err = c.run(t.Context(), plan)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c.report
+}
+
+func TestASkipThatShowsNothingEarnsNothing(t *testing.T) {
+	for skipping, want := range map[string]string{
+		"svm":     "all",
+		"kill":    "threads,events,faults,event-page,userptr,sdma",
+		"runtime": "",
+	} {
+		r := climbAll(t, Options{}, feature.All, skipping)
+		if r.Earned != want {
+			t.Errorf("with %s skipped, %q is earned, want %q", skipping, r.Earned, want)
+		}
+	}
+}
+
+func TestFaultsAreEarnedOnlyByAKernelThatRanWithThem(t *testing.T) {
+	o := Options{Target: Target{Harmful: true}}
+	r := climbAll(t, o, feature.None, "")
+	if r.Earned != "all" {
+		t.Errorf("with gpu-fault, %q is earned", r.Earned)
+	}
+	o.Pattern = regexp.MustCompile("runtime|lds|scratch|queues|trap-handler")
+	r = climbAll(t, o, feature.None, "")
+	if r.Earned != "none" {
+		t.Errorf("without gpu-fault, %q is earned", r.Earned)
 	}
 }
 

@@ -170,7 +170,9 @@ func (r *Report) verdict(runtime int, m machine) Verdict {
 func (r *Report) earned(m machine) feature.Set {
 	earned := feature.All
 	for _, p := range ladder {
-		if !p.harmful && p.appliesTo(m) && !r.tried(p) {
+		// Where its feature is in force, the other probes have run kernels with it.
+		excused := p.harmful && m.features.Has(p.feature)
+		if !excused && p.appliesTo(m) && !r.tried(p) {
 			earned &^= p.feature
 		}
 	}
