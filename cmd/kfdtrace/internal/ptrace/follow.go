@@ -100,9 +100,13 @@ func (f *follower) readIoctl(s stop, e *capture.Event) {
 	e.Array = f.readAll(s, uint64(addr), size)
 }
 
-// readPath allows for a path that ends just before memory that is not mapped.
+// readPath leaves the next page alone unless the path runs into it, since that
+// page may hold a device's registers.
 func (f *follower) readPath(s stop, addr uint64) []byte {
-	path, _, _ := bytes.Cut(f.read(s, addr, capture.MaxPath), []byte{0})
+	path, _, whole := bytes.Cut(f.read(s, addr, min(capture.MaxPath, restOfPage(addr))), []byte{0})
+	if !whole {
+		path, _, _ = bytes.Cut(f.read(s, addr, capture.MaxPath), []byte{0})
+	}
 	return path
 }
 
@@ -126,11 +130,10 @@ func (f *follower) readAll(s stop, addr uint64, size int) []byte {
 
 // read returns size bytes, or those before the first page that cannot be read.
 func (f *follower) read(s stop, addr uint64, size int) []byte {
-	const smallestPage = 4096
 	b := make([]byte, size)
 	for done := 0; done < size; {
 		at := addr + uint64(done)
-		end := min(size, done+int(smallestPage-at%smallestPage))
+		end := min(size, done+restOfPage(at))
 		err := f.kernel.read(s, at, b[done:end])
 		if errors.Is(err, syscall.EPERM) {
 			f.reportRefusal(s)
@@ -141,4 +144,10 @@ func (f *follower) read(s stop, addr uint64, size int) []byte {
 		done = end
 	}
 	return b
+}
+
+// restOfPage returns how many bytes from addr on are sure to be in one page.
+func restOfPage(addr uint64) int {
+	const smallestPage = 4096
+	return int(smallestPage - addr%smallestPage)
 }
