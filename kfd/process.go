@@ -208,10 +208,15 @@ func (p *Process) openNode(path string) (int, error) {
 // knownAlready explains a refusal by a driver that met the process before.
 const knownAlready = "KFD already knows this process: another GPU runtime is in it or, on FreeBSD, the port's record survives exec, so start this program as a child process"
 
+// oneThreadOnly explains a refusal by a port on which the feature "threads" is set.
+const oneThreadOnly = `the feature "threads" is on, but this kernel may serve only the thread that opened KFD: try without it in GOKFD_FEATURES`
+
 func (p *Process) readVersion() (minor int, err error) {
 	var v ioctl.GetVersionArgs
 	err = call(p, ioctl.AMDKFD_IOC_GET_VERSION, &v)
 	switch {
+	case errors.Is(err, syscall.EBADF) && p.caps.MaxWait == 0 && feature.PortOf(p.driver) != nil:
+		return 0, fmt.Errorf("%w (%s; or else %s)", err, oneThreadOnly, knownAlready)
 	case errors.Is(err, syscall.EBADF):
 		return 0, fmt.Errorf("%w (%s)", err, knownAlready)
 	case err != nil:

@@ -60,7 +60,7 @@ func TestTheRepairedPortBearsEverything(t *testing.T) {
 func TestTheStablePortDoesNotBearThreads(t *testing.T) {
 	m := boot(t, linuxkpi.Config{}, "gfx1103")
 	_, err := hsa.Open(hsa.WithDriver(m), hsa.WithFeatures("threads"))
-	simtest.WantError(t, err, syscall.EBADF, "GET_VERSION")
+	simtest.WantError(t, err, syscall.EBADF, `the feature "threads" is on`)
 }
 
 func TestWithThreadsAWaitHoldsUpNoOtherCall(t *testing.T) {
