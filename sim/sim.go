@@ -44,8 +44,9 @@ type Config struct {
 	// "out-of-bounds", "lds-race", "uninitialized" and "missing-wait". The kernel
 	// runs on after one, and each is reported once.
 	Sanitize bool
-	// Fault, if not empty, breaks the driver in one of the ways that
-	// docs/reference/kfdcheck.md lists. Some hang or kill the calling process.
+	// Fault, if not empty, names a way in which to break the simulated driver, such
+	// as "no-vram", so that a test can see how a program copes. The command
+	// "kfdcheck -fault list" prints the names. Some hang or kill the calling process.
 	Fault string
 
 	_ [0]func() // not comparable, so that a field of any type can be added

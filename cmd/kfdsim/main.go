@@ -62,7 +62,7 @@ func run(args []string) (status int) {
 		_, err := simfault.New(name)
 		return err
 	})
-	c.Uint64Var(&cfg.Seed, "seed", 0, "if not 0, `N` picks a hostile but legal timing")
+	c.Uint64Var(&cfg.Seed, "seed", 0, "if not 0, `N` picks a timing of the GPU that is legal but likely to expose mistakes")
 	if status, done := c.ParseArgs(args); done {
 		return status
 	}

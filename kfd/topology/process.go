@@ -25,11 +25,12 @@ type Usage struct {
 	ComputeQueues int
 	SDMAQueues    int
 
-	// Thread is set only on FreeBSD: the thread that opened KFD, by which the
-	// driver knows the process.
+	// Thread is the id of the thread that opened KFD. It is set only on FreeBSD, where
+	// the driver knows a process by that id. Once the thread has ended, another may
+	// get its id, and PID and Command are then that other thread's.
 	Thread int
-	// OtherQueues counts the queues for which FreeBSD tells neither the kind nor the
-	// GPU. They are all listed under the process's first GPU.
+	// OtherQueues counts the queues whose kind and GPU the driver does not tell, which
+	// happens only on FreeBSD. They are all listed under the process's first GPU.
 	OtherQueues int
 }
 

@@ -34,7 +34,7 @@ type Config struct {
 	Null     bool
 	Seed     uint64
 	Sanitize bool
-	// Fault is that of [sim.Config], too.
+	// Fault names a way in which to break the simulated driver: see [sim.Config.Fault].
 	Fault string
 	// OnViolation, if set, is called for each violation, one at a time. Only
 	// the rules of hardware apply, not those that gokfd sets itself.
