@@ -79,7 +79,7 @@ func TestEveryProfilePasses(t *testing.T) {
 			var skipped []string
 			switch {
 			case strings.Contains(profile, "-freebsd"):
-				skipped = strings.Fields("memory-event runtime-enable wait-thread userptr kill munmap fork exec preempt many-events dmabuf svm event-mmap")
+				skipped = strings.Fields("wait-thread userptr kill munmap fork exec preempt many-events dmabuf svm memory-event runtime-enable event-mmap")
 			case profile == "gfx1151-early":
 				skipped = []string{"preempt"}
 			case profile == "gfx1013":

@@ -129,10 +129,10 @@ var ladder = []*probe{
 		unsafeWithout: feature.Userptr, faults: []string{"no-svm"},
 		call: "SVM", look: []string{"svm_range_set_attr", "svm_range_validate_and_map"}},
 
-	{name: "event-mmap", run: probeEventMmap, needs: []string{"version", "gpu"}, only: onPort, expect: "the kernel's own event page maps through /dev/kfd",
-		feature: feature.EventPage, unsafeWithout: feature.EventPage, panicsPort: true, fresh: true,
-		call: mmapDoorbell, look: []string{"kfd_event_mmap", "lkpi_remap_pfn_range"}},
 	{name: "gpu-fault", run: probeGPUFault, needs: []string{"kernel", "memory-event", "runtime-enable"}, expect: "a kernel's store to an unmapped page is reported",
 		feature: feature.Faults, unsafeWithout: feature.Faults, harmful: true, faults: []string{"silent-faults"},
 		call: "WAIT_EVENTS", look: []string{"kfd_set_dbg_ev_from_interrupt", "kfd_signal_vm_fault_event"}},
+	{name: "event-mmap", run: probeEventMmap, needs: []string{"version", "gpu"}, only: onPort, expect: "the kernel's own event page maps through /dev/kfd",
+		feature: feature.EventPage, unsafeWithout: feature.EventPage, panicsPort: true, fresh: true,
+		call: mmapDoorbell, look: []string{"kfd_event_mmap", "lkpi_remap_pfn_range"}},
 }

@@ -85,7 +85,7 @@ func (o Options) withholds(p *probe, m machine) bool {
 // rank orders the probes by how likely they are to end the run.
 func (p *probe) rank(m machine) (rank int) {
 	switch {
-	case p.harmful:
+	case p.harmful, p.panicsPort && p.risks(m):
 		rank = 3
 	case p.risks(m):
 		rank = 2

@@ -37,6 +37,21 @@ func TestPrerequisitesComeFirstUnderEverySetting(t *testing.T) {
 	}
 }
 
+func TestWhatIsExpectedToPanicThePortRunsLast(t *testing.T) {
+	plan, err := Options{Target: Target{Harmful: true}}.plan(machine{port: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []string{"memory-event", "runtime-enable", "gpu-fault", "event-mmap"}
+	var last []string
+	for _, p := range plan[len(plan)-len(want):] {
+		last = append(last, p.name)
+	}
+	if !slices.Equal(last, want) {
+		t.Errorf("the plan ends with %v, want %v", last, want)
+	}
+}
+
 func TestTablesNameOnlyWhatExists(t *testing.T) {
 	for name := range stakes {
 		if findProbe(name) == nil {
