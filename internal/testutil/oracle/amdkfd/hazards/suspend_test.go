@@ -66,7 +66,7 @@ func TestSystemSuspend(t *testing.T) {
 }
 
 // lostARestore recognises a bug of Linux 6.1. Before a suspend, amdgpu_device_prepare
-// empties a card's VRAM, which evicts the process and plans its restore for 100 ms
+// empties VRAM, which evicts the process and plans its restore for 100 ms
 // later. If kfd_suspend_all_processes comes sooner, it cancels that restore, and
 // evicts the process once more. The resume undoes only one of the two evictions.
 func lostARestore(events []eviction) bool {
