@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
+	"github.com/gokfd/gokfd/internal/testutil/topotest"
 	"github.com/gokfd/gokfd/sim"
 )
 
@@ -87,7 +88,8 @@ func TestProbesOfBuildScripts(t *testing.T) {
 		// With --offload-arch=native each line is a target, and the exit status must be 0.
 		{"clang 20", "amdgpu-arch", nil, "gfx90a\ngfx1100\ngfx90a\n"},
 		{"clang 22", "offload-arch", nil, "gfx90a\ngfx1100\ngfx90a\n"},
-		{"PyTorch's build", "rocm_agent_enumerator | grep -v gfx000 | sort -u", words, "gfx1100 gfx90a"},
+		// It turns each space into a list's separator, so there must be none to spare.
+		{"PyTorch's build", `rocm_agent_enumerator | grep -v gfx000 | sort -u | xargs | tr -d '\n'`, nil, "gfx1100 gfx90a"},
 		{"PyTorch's count of GPUs", `rocminfo | grep -Ec 'Name:.*[[:space:]]gfx'`, nil, "3\n"},
 		{
 			// It takes the rest of the first line that has "amd" in lower case, and splits that at "--".
@@ -130,6 +132,16 @@ func TestProbesOfBuildScripts(t *testing.T) {
 		if got != probe.want {
 			t.Errorf("%s finds %q, want %q", probe.who, got, probe.want)
 		}
+	}
+}
+
+// PyTorch counts the lines that match this, and a container may have no list of products.
+func TestAGPUWithoutAProductNameCountsOnce(t *testing.T) {
+	r := piped(topotest.New(90012, 100100).Text(), "rocminfo")
+	r.want(t, 0, "Marketing Name: +AMD Radeon Graphics", "^$")
+	names := regexp.MustCompile(`Name:.*[ \t]gfx.*`).FindAllString(r.stdout, -1)
+	if len(names) != 2 {
+		t.Errorf("two GPUs are counted as %q", names)
 	}
 }
 

@@ -127,7 +127,7 @@ type identity struct {
 func (r *Report) rocminfoIdentity(s sheet, n *topology.Node, number int, id identity) {
 	s.row("Name:", id.name)
 	s.row("Uuid:", id.uuid)
-	s.row("Marketing Name:", r.product(n))
+	s.row("Marketing Name:", r.marketingName(n))
 	s.row("Vendor Name:", id.vendor)
 	s.row("Feature:", id.feature)
 	s.row("Profile:", id.profile)
@@ -139,6 +139,16 @@ func (r *Report) rocminfoIdentity(s sheet, n *topology.Node, number int, id iden
 	s.row("Node:", number)
 	s.row("Device Type:", id.kind)
 	s.title("Cache Info:")
+}
+
+// marketingName is never a target, since scripts count GPUs by the names that
+// start with "gfx". AMD's libdrm has the same words for a product that it lacks.
+func (r *Report) marketingName(n *topology.Node) string {
+	name := r.product(n)
+	if name == n.Target.String() {
+		return "AMD Radeon Graphics"
+	}
+	return name
 }
 
 // rocminfoChip prints the rows that follow the caches.
