@@ -201,6 +201,8 @@ func TestProductName(t *testing.T) {
 	check(1, "From?[1m the EEPROM?")
 	delete(m.Root, device+"product_name")
 	check(1, "AMD Radeon RX 6400/6500 series")
+	m.Tree.Set(1, "device_id", 0x66af)
+	check(1, "AMD Radeon VII")
 	m.Tree.Set(1, "device_id", 1)
 	check(1, "Navi")
 	m.Tree.Set(1, "device_id", 2)

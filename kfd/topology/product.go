@@ -99,6 +99,12 @@ func restOfLine(data []byte, key string) string {
 // ids cover several products, which only the PCI revision tells apart.
 func productLine(device uint64) string {
 	switch device {
+	case 0x687f:
+		return "AMD Radeon RX Vega"
+	case 0x66a1:
+		return "AMD Instinct MI50/MI60 or Radeon Pro VII"
+	case 0x66af:
+		return "AMD Radeon VII"
 	case 0x738c:
 		return "AMD Instinct MI100"
 	case 0x7408, 0x740c:
@@ -117,6 +123,10 @@ func productLine(device uint64) string {
 		return "AMD Instinct MI350X"
 	case 0x75a3:
 		return "AMD Instinct MI355X"
+	case 0x731f:
+		return "AMD Radeon RX 5600/5700 series"
+	case 0x7340:
+		return "AMD Radeon RX 5300/5500 series"
 	case 0x73bf:
 		return "AMD Radeon RX 6800/6900 series"
 	case 0x73df:
@@ -135,6 +145,8 @@ func productLine(device uint64) string {
 		return "AMD Radeon RX 9070 series"
 	case 0x7590:
 		return "AMD Radeon RX 9060 series"
+	case 0x15d8, 0x15dd:
+		return "AMD Radeon Vega Graphics"
 	case 0x15bf:
 		return "AMD Radeon 700M series"
 	case 0x150e:
