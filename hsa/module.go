@@ -10,6 +10,7 @@ import (
 	"github.com/gokfd/gokfd/hsa/internal/kernarg"
 	"github.com/gokfd/gokfd/hsa/internal/mem"
 	"github.com/gokfd/gokfd/hsa/internal/work"
+	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/internal/mapfile"
 	"github.com/gokfd/gokfd/internal/peek"
 	"github.com/gokfd/gokfd/internal/plural"
@@ -72,10 +73,7 @@ func (d *Device) loadFrom(file *mapfile.File) (*Module, error) {
 		return err
 	})
 	if err != nil {
-		if d.node.OverrideBy != "" {
-			err = fmt.Errorf("%w (%s makes this %v pass for %v)", err, d.node.OverrideBy, d.node.Target, d.node.Override)
-		}
-		return nil, err
+		return nil, d.explainOverride(err)
 	}
 	defer func() {
 		for _, o := range objects {
@@ -83,6 +81,27 @@ func (d *Device) loadFrom(file *mapfile.File) (*Module, error) {
 		}
 	}()
 	return d.load(objects, file)
+}
+
+// explainOverride adds to a failed choice of code the override that is in force,
+// or else one that would let the file load.
+func (d *Device) explainOverride(err error) error {
+	if d.node.OverrideBy != "" {
+		return fmt.Errorf("%w (%s makes this %v pass for %v)", err, d.node.OverrideBy, d.node.Target, d.node.Override)
+	}
+	wrong, isWrongTarget := errors.AsType[*loader.TargetError](err)
+	donor := gfx.ByName(d.target.Processor).Donor()
+	if !isWrongTarget || donor == nil {
+		return err
+	}
+	overridden := d.target
+	overridden.Processor = donor.Name
+	for _, have := range wrong.Have {
+		if have.RunsOn(overridden) {
+			return fmt.Errorf("%w, or set HSA_OVERRIDE_GFX_VERSION=%s to run the code for %s", err, donor.Override(), donor.Name)
+		}
+	}
+	return err
 }
 
 func (d *Device) load(objects []*loader.CodeObject, file *mapfile.File) (*Module, error) {

@@ -1,16 +1,20 @@
 package hsa_test
 
 import (
+	"fmt"
 	"io/fs"
 	"regexp"
+	"strings"
 	"testing"
 	"testing/fstest"
 
 	"github.com/gokfd/gokfd/gputest"
 	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/vecadd"
 	"github.com/gokfd/gokfd/kfd/ioctl"
+	"github.com/gokfd/gokfd/loader"
 	"github.com/gokfd/gokfd/sim"
 )
 
@@ -91,4 +95,32 @@ func TestOverrideDoesNotIntroduceANewFamily(t *testing.T) {
 	defer rt.Close()
 	_, err = rt.Device(0)
 	simtest.WantError(t, err, nil, "cannot dispatch to gfx1250", "gfx1200 to gfx1201")
+}
+
+// Debian builds its libraries for gfx900, gfx1010 and gfx1030, and not for their siblings.
+func TestWrongTargetNamesAnOverrideThatWorks(t *testing.T) {
+	for _, c := range []struct{ profile, code, want string }{
+		{"gfx90c", "gfx900", "9.0.0"},
+		{"gfx1012", "gfx1010", "10.1.0"},
+		{"gfx1035", "gfx1030", "10.3.0"},
+		{"gfx1035", "gfx1100", ""},
+		{"gfx906", "gfx900", ""},
+		{"gfx1103", "gfx1100", ""},
+	} {
+		t.Setenv("HSA_OVERRIDE_GFX_VERSION", "")
+		const machOffset, genericVersionOffset = 48, 51
+		code := vecadd.Code(c.code) // which for the oldest is generic, and is relabelled here
+		code[machOffset], code[genericVersionOffset] = gfx.ByName(c.code).Mach, 0
+		_, err := newModuleRig(t, gputest.Simulate(t, c.profile)).dev.Load(code)
+		simtest.WantError(t, err, loader.ErrWrongTarget, "--offload-arch="+c.profile)
+		_, advice, _ := strings.Cut(fmt.Sprint(err), "HSA_OVERRIDE_GFX_VERSION=")
+		override, _, _ := strings.Cut(advice, " ")
+		if override != c.want {
+			t.Errorf("%+v: %v", c, err)
+		}
+		if override != "" {
+			t.Setenv("HSA_OVERRIDE_GFX_VERSION", override)
+			newModuleRig(t, gputest.Simulate(t, c.profile)).loadAndAdd(code)
+		}
+	}
 }

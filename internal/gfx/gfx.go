@@ -177,6 +177,22 @@ func Model(chip Versioned) *Target {
 	return nil
 }
 
+// Donor returns an earlier chip all of whose code the chip runs unchanged, or nil.
+// Libraries are often built for that one alone. gfx904 and gfx906 have none, since
+// they give gfx900's v_mad_mix another meaning, and each gfx11 has its own errata
+// or registers. t may be nil.
+func (t *Target) Donor() *Target {
+	if t == nil {
+		return nil
+	}
+	hasSiblings := t.Generic == generic101 || t.Generic == generic103 || t.Generic == generic9 && t.APU
+	first := Model(Version(t.Version))
+	if !hasSiblings || first == t {
+		return nil
+	}
+	return first
+}
+
 // Override returns the value of HSA_OVERRIDE_GFX_VERSION that names the chip.
 func (t *Target) Override() string {
 	return fmt.Sprintf("%d.%d.%d", major(t.Version), t.Version/100%100, t.Version%100)

@@ -86,3 +86,17 @@ func TestVectorRegistersAreHIPs(t *testing.T) {
 		}
 	}
 }
+
+func TestDonors(t *testing.T) {
+	donors := map[string][]string{}
+	for i := range targets {
+		donor := targets[i].Donor()
+		if donor != nil {
+			donors[donor.Name] = append(donors[donor.Name], targets[i].Name)
+		}
+	}
+	const want = "map[gfx1010:[gfx1011 gfx1012 gfx1013] gfx1030:[gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036] gfx900:[gfx902 gfx909 gfx90c]]"
+	if got := fmt.Sprint(donors); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
