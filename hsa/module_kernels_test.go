@@ -22,7 +22,7 @@ func TestModuleKernels(t *testing.T) {
 		{"basics", moduleFamilies},
 		{"basics-v4", moduleFamilies},
 		{"basics-O0", moduleFamilies},
-		{"basics-generic", []string{"gfx908", "gfx90a", "gfx90c", "gfx942", "gfx950", "gfx1010", "gfx1034", "gfx1103", "gfx1151", "gfx1200"}},
+		{"basics-generic", []string{"gfx906", "gfx908", "gfx90a", "gfx90c", "gfx942", "gfx950", "gfx1010", "gfx1034", "gfx1103", "gfx1151", "gfx1200"}},
 		{"basics-wave64", moduleFamilies[3:]},
 		{"basics-preload", moduleFamilies[:3]},
 	} {

@@ -70,6 +70,13 @@ func TestOverrideTakesItsTargetsModes(t *testing.T) {
 	}
 }
 
+func TestGfx906WithECCRefusesGenericCode(t *testing.T) {
+	r := newModuleRig(t, gputest.Simulate(t, "gfx906"))
+	_, err := r.dev.Load(vecadd.Code("gfx9-generic"))
+	simtest.WantError(t, err, nil, "gfx9-generic", "gfx906:sramecc+", "--offload-arch=gfx906")
+	r.loadAndAdd(vecadd.Bundle)
+}
+
 // No compiler of ours knows gfx1170, so its code here is earlier code under another number.
 func TestGfx1170RunsItsOwnCode(t *testing.T) {
 	const machOffset = 48

@@ -78,13 +78,15 @@ func (f Feature) suffix(name string) string {
 	return ""
 }
 
-// Generic returns the generic processor whose code t's processor can run,
-// such as "gfx11-generic", or "" if there is none.
+// Generic returns the generic processor whose code t can run, such as
+// "gfx11-generic", or "" if there is none. A gfx906 has none while sramecc is on,
+// because gfx9-generic code then gets 8-bit and 16-bit values wrong.
 func (t Target) Generic() string {
-	if p := gfx.ByName(t.Processor); p != nil {
-		return p.Generic
+	p := gfx.ByName(t.Processor)
+	if p == nil || p.GenericNeedsECCOff && t.SRAMECC == On {
+		return ""
 	}
-	return ""
+	return p.Generic
 }
 
 // RunsOn reports whether code compiled for t runs on the device.

@@ -99,8 +99,12 @@ func TestPackage(t *testing.T) {
 func TestDefaultTargetsCoverEveryProfile(t *testing.T) {
 	for _, profile := range sim.Profiles() {
 		name, _, _ := strings.Cut(profile, "-")
-		if gfx.ByName(name).HasCode() && !slices.ContainsFunc(everyGPU(), func(code loader.Target) bool { return code.RunsOn(loader.Target{Processor: name}) }) {
-			t.Errorf("none of %v runs on %s", everyGPU(), name)
+		for _, ecc := range []loader.Feature{loader.Off, loader.On} {
+			device := loader.Target{Processor: name, SRAMECC: ecc}
+			runs := slices.ContainsFunc(everyGPU(), func(code loader.Target) bool { return code.RunsOn(device) })
+			if gfx.ByName(name).HasCode() && !runs {
+				t.Errorf("none of %v runs on %v", everyGPU(), device)
+			}
 		}
 	}
 }

@@ -29,7 +29,7 @@ type Kernels struct {
 	}
 }
 
-// LoadKernels loads the code on a device. It is compiled for gfx10-1-generic, gfx10-3-generic, gfx11-generic, gfx12-generic, gfx9-4-generic, gfx9-generic, gfx908, gfx90a.
+// LoadKernels loads the code on a device. It is compiled for gfx10-1-generic, gfx10-3-generic, gfx11-generic, gfx12-generic, gfx9-4-generic, gfx9-generic, gfx906, gfx908, gfx90a.
 func LoadKernels(dev *hsa.Device) (ks *Kernels, err error) {
 	ks = new(Kernels)
 	if ks.Module, err = dev.Load(kernelsBundle); err != nil {

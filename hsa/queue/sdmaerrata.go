@@ -8,15 +8,15 @@ import (
 	"github.com/gokfd/gokfd/hsa/signal"
 )
 
-// The first gfx9 engines have two errata, which ROCr's BlitSdma::SubmitCommand
-// works round: some need long submissions, and a poll can end too early.
+// The engines of Vega and gfx908 have two errata, which ROCr's BlitSdma::SubmitCommand
+// works round: some need long submissions, and on all a poll can end too early.
 
-// minPaddedDwords is the shortest submission that the former take.
+// minPaddedDwords is the shortest submission for a chip with [gfx.Target.PaddedSDMA].
 const minPaddedDwords = 64
 
-// padded makes a submission, the last so many dwords, long enough with one NOP, whose
-// header counts the dwords after it. Keep to ROCr's bytes: an earlier form of its
-// padding hung a gfx90c.
+// padded makes the submission in the last size dwords of commands long enough. It
+// appends one NOP, whose header counts the dwords after it. Keep to ROCr's bytes: an
+// earlier form of its padding hung a gfx90c.
 func (q *SDMA) padded(commands []uint32, size int) []uint32 {
 	const countShift = 16
 	missing := q.minSize - size

@@ -22,6 +22,10 @@ type Target struct {
 
 	// The modes that are part of its target id.
 	SRAMECC, XNACK bool
+	// GenericNeedsECCOff is set when generic code is wrong with sramecc on. A load of
+	// half a register then clears the other half, which that code expects to be kept
+	// (LLVM, d16PreservesUnusedBits).
+	GenericNeedsECCOff bool
 
 	// VGPRFile is the bytes of vector registers that a compute unit saves.
 	VGPRFile int
@@ -71,8 +75,13 @@ func (t *Target) Supported() bool { return t.Known() && !t.Preview }
 // code the chip runs.
 func (t *Target) HasCode() bool { return !t.code().Unbuilt }
 
-// code returns the most general processor whose code the chip runs.
-func (t *Target) code() *Target { return ByName(cmp.Or(t.Generic, t.Name)) }
+// code returns the most general processor whose code the chip runs in all its modes.
+func (t *Target) code() *Target {
+	if t.GenericNeedsECCOff {
+		return t
+	}
+	return ByName(cmp.Or(t.Generic, t.Name))
+}
 
 // CodeTargets returns the fewest processors whose code runs on every supported
 // chip, but for those that LLVM 22 lacks.

@@ -36,7 +36,7 @@ var targets = [...]Target{
 	{Name: "gfx900", Version: 90000, Mach: 0x2c, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, PaddedSDMA: true},
 	{Name: "gfx902", Version: 90002, Mach: 0x2d, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, APU: true, PaddedSDMA: true},
 	{Name: "gfx904", Version: 90004, Mach: 0x2e, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, PaddedSDMA: true},
-	{Name: "gfx906", Version: 90006, Mach: 0x2f, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, SRAMECC: true, XNACK: true},
+	{Name: "gfx906", Version: 90006, Mach: 0x2f, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, SRAMECC: true, XNACK: true, GenericNeedsECCOff: true},
 	{Name: "gfx908", Version: 90008, Mach: 0x30, Family: cdna1, VGPRFile: largeVGPRFile, SRAMECC: true, XNACK: true},
 	{Name: "gfx909", Version: 90009, Mach: 0x31, Generic: generic9, Family: vega, VGPRFile: smallVGPRFile, XNACK: true, APU: true, PaddedSDMA: true},
 	{Name: "gfx90a", Version: 90010, Mach: 0x3f, Family: cdna2, VGPRFile: largeVGPRFile, SRAMECC: true, XNACK: true},

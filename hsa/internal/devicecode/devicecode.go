@@ -10,7 +10,8 @@ import (
 	"github.com/gokfd/gokfd/internal/gfx"
 )
 
-//go:generate go run ../../../internal/cmd/gencode -targets generic -compiler clang -o blit-%s.hsaco blit.hip
+// A gfx906 takes the generic code even with sramecc on, since that has no load of half a register.
+//go:generate go run ../../../internal/cmd/gencode -targets gfx9-generic,gfx908,gfx90a,gfx9-4-generic,gfx10-1-generic,gfx10-3-generic,gfx11-generic,gfx12-generic -compiler clang -o blit-%s.hsaco blit.hip
 
 var (
 	//go:embed blit-gfx9-generic.hsaco

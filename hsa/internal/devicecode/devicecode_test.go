@@ -25,9 +25,12 @@ var supported = func() (names []string) {
 
 func kernel(t *testing.T, code []byte, processor, name string, sizes ...uint32) *loader.Kernel {
 	t.Helper()
-	objects, err := loader.Select(code, loader.Target{Processor: processor, XNACK: loader.Off, SRAMECC: loader.On})
+	objects, err := loader.Select(code, loader.Target{Processor: processor, XNACK: loader.Off})
 	if err != nil {
 		t.Fatal(err)
+	}
+	if built := objects[0].Target; built.SRAMECC != loader.Any || built.XNACK != loader.Any {
+		t.Errorf("%s is built for %v, and must run in every mode", name, built)
 	}
 	k, err := objects[0].Kernel(name)
 	if err != nil {
