@@ -33,10 +33,9 @@ type Buffer[T any] struct {
 func Alloc[T any](d *Device, n int) (*Buffer[T], error) { return alloc[T](d, n, kfd.Device) }
 
 // AllocHost returns n elements of pinned host memory, which the CPU reaches by
-// [Buffer.Data] and every device reaches over the bus. Both sides may use it at the
-// same time, with atomics where the bus carries them. As with hipHostMalloc, a kernel's
-// accesses must then be volatile or at system scope, since gfx12 and gfx950 cache others.
-func AllocHost[T any](d *Device, n int) (*Buffer[T], error) { return alloc[T](d, n, kfd.HostCoherent) }
+// [Buffer.Data] and every device reaches over the bus, uncached. Both sides may
+// use it at the same time, with atomics where the bus carries them.
+func AllocHost[T any](d *Device, n int) (*Buffer[T], error) { return alloc[T](d, n, kfd.Host) }
 
 // AllocFineGrained returns n elements of device memory that running kernels on
 // several GPUs can share. In ordinary device memory, one GPU is sure to see

@@ -352,22 +352,17 @@ func TestLaunchAfterACallAcquiresAtSystemScope(t *testing.T) {
 	}
 }
 
-// The host may write its memory at any time, with no call that tells the runtime. That
-// matters if any GPU caches it, even one that has not been opened yet.
-func TestLaunchWithHostMemoryAcquiresAtSystemScope(t *testing.T) {
+// Others may write some memory at any time, with no call that tells the runtime. That
+// matters only if a GPU may cache it.
+func TestLaunchAcquiresOnlyForSharedMemoryThatIsCached(t *testing.T) {
 	simtest.NeedsKFD(t, 12, "EXPORT_DMABUF")
-	for profiles, want := range map[string]uint64{"gfx950": 1, "gfx1100,gfx950": 1, "gfx1100": 0} {
-		t.Run(profiles, func(t *testing.T) { checkAcquiresForHostMemory(simRig(t, profiles), want) })
-	}
-}
-
-func checkAcquiresForHostMemory(r *rig, want uint64) {
+	r := simRig(t, "gfx950")
 	host, err := hsa.AllocHost[uint32](r.dev, 1)
 	r.ok(err)
 	inVRAM, inHost := r.warmLaunch(r.holding([]uint32{0})), r.warmLaunch(host)
 	exportable, err := hsa.AllocExportable[uint32](r.dev, 1)
 	r.ok(err)
-	sharedWithOthers := r.warmLaunch(exportable)
+	sharedWithOthers, wrapped := r.warmLaunch(exportable), r.warmLaunch(r.coherent())
 	seq := r.dev.NewSequence()
 	r.addStep(seq, host, 1, 1)
 	r.ok(r.s.Sync(r.ctx))
@@ -379,11 +374,12 @@ func checkAcquiresForHostMemory(r *rig, want uint64) {
 		want   uint64
 	}{
 		{"a warm launch on device memory", inVRAM, 0},
-		{"a warm launch on host memory", inHost, want},
+		{"a warm launch on host memory", inHost, 0},
 		{"a warm launch on memory that another process may write", sharedWithOthers, 1},
-		{"a kernel's first launch on host memory", func() error { return r.s.Launch(r.kernel("store"), oneItem, host, int64(0)) }, want},
+		{"a warm launch on wrapped host memory", wrapped, 1},
+		{"a kernel's first launch on host memory", func() error { return r.s.Launch(r.kernel("store"), oneItem, host, int64(0)) }, 0},
 		{"a replay on host memory", func() error { return r.s.Replay(seq) }, 1},
-		{"the same replay again", func() error { return r.s.Replay(seq) }, want},
+		{"the same replay again", func() error { return r.s.Replay(seq) }, 0},
 	} {
 		if got := r.acquiresOf(c.launch); got != c.want {
 			r.Errorf("%s made %d system-scope acquires, want %d", c.name, got, c.want)
@@ -391,11 +387,51 @@ func checkAcquiresForHostMemory(r *rig, want uint64) {
 	}
 }
 
+// A flagWatcher notes the flags of the last allocation of a size.
+type flagWatcher struct {
+	*simtest.Machine
+	size  uint64
+	flags atomic.Uint32
+}
+
+func (w *flagWatcher) Ioctl(fd int, req ioctl.Request, arg unsafe.Pointer) error {
+	if req == ioctl.AMDKFD_IOC_ALLOC_MEMORY_OF_GPU {
+		if args := (*ioctl.AllocMemoryOfGPUArgs)(arg); args.Size == w.size {
+			w.flags.Store(args.Flags)
+		}
+	}
+	return w.Machine.Ioctl(fd, req, arg)
+}
+
+// AllocHost promises that, and some GPUs cache memory that is only coherent.
+func TestAllocHostIsUncached(t *testing.T) {
+	const size = 6 << 20
+	for _, profile := range []string{"gfx942", "gfx950", "gfx1201"} {
+		w := &flagWatcher{Machine: simtest.New(t, sim.Config{}, profile), size: size}
+		r := rigWith(t, w.Machine, hsa.WithDriver(w))
+		r.pinned(size / 4)
+		if flags := w.flags.Load(); flags&ioctl.KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED == 0 {
+			t.Errorf("%s: the flags are %#x", profile, flags)
+		}
+	}
+}
+
+// coherent returns a page with the flags of hipHostMalloc.
+func (r *rig) coherent() *hsa.Buffer[uint32] {
+	r.Helper()
+	g := r.dev.KFD()
+	m, err := g.AllocFlags(1, g.Flags(kfd.Host)&^ioctl.KFD_IOC_ALLOC_MEM_FLAGS_UNCACHED)
+	r.ok(err)
+	b, err := hsa.Wrap[uint32](r.dev, m)
+	r.ok(err)
+	return b
+}
+
 // The GPU caches the line, but not for the kernel's loads at system scope.
-func TestHostAndRunningKernelSharePinnedMemory(t *testing.T) {
+func TestHostAndRunningKernelShareCoherentMemory(t *testing.T) {
 	for _, profile := range []string{"gfx950", "gfx1201"} {
 		r := simRig(t, profile)
-		flags := r.pinned(2)
+		flags := r.coherent()
 		clear(flags.Data())
 		r.acquiresOf(func() error { return r.s.Launch(r.kernel("gate"), oneItem, flags) })
 		for i := range uint32(3) {

@@ -39,9 +39,6 @@ const (
 	// DeviceMapped is [Device] memory that the CPU maps too, which needs a large BAR.
 	// Write to it with the WriteVRAM method of [Process.Driver].
 	DeviceMapped
-	// HostCoherent is [Host] memory with the flags of hipHostMalloc. gfx12 and gfx950
-	// cache it, except for a kernel's accesses at system scope.
-	HostCoherent
 
 	endOfPipe
 	saveArea
@@ -58,7 +55,6 @@ var memoryKinds = [...]struct {
 	Scratch:           {"scratch memory", vram},
 	HostCached:        {"cached host memory", gtt | executable},
 	DeviceMapped:      {"device memory that the CPU maps", vram | executable | public},
-	HostCoherent:      {"pinned host memory", gtt | executable | coherent},
 	endOfPipe:         {"end-of-pipe buffer", vram | executable},
 	saveArea:          {"context-save area", gtt | executable | coherent},
 }

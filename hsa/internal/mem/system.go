@@ -27,9 +27,6 @@ type Holder interface {
 
 // A System is all the memory of one runtime.
 type System struct {
-	// StalePinned is set, before any allocation, if some GPU has gfx.Family's.
-	StalePinned bool
-
 	holder Holder
 	guard  bool
 	notes  simnote.Listener // nil unless a simulator sanitizes

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,10 +12,8 @@ import (
 	"github.com/gokfd/gokfd/hsa/internal/mem"
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/hsa/signal"
-	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/internal/simnote"
 	"github.com/gokfd/gokfd/kfd"
-	"github.com/gokfd/gokfd/kfd/topology"
 )
 
 // ErrRuntimeClosed is the error of every call once Close has begun.
@@ -69,7 +66,6 @@ type System struct {
 func NewSystem(process *kfd.Process, c Config) *System {
 	s := &System{config: c, process: process}
 	s.memory = mem.NewSystem(holder{s}, c.Guard, simnote.Of(process.Driver(), process.FD()))
-	s.memory.StalePinned = slices.ContainsFunc(process.System().GPUs, keepsStalePinned)
 	s.text.init(c.Stdout, c.Stderr)
 	if c.Timeline != nil {
 		s.timeline = newRecorder(c.Timeline)
@@ -77,11 +73,6 @@ func NewSystem(process *kfd.Process, c Config) *System {
 	s.evicted, s.evict = context.WithCancel(context.Background())
 	s.gatekeeper.ctx, s.gatekeeper.cancel = context.WithCancel(context.Background())
 	return s
-}
-
-func keepsStalePinned(node *topology.GPU) bool {
-	chip := gfx.Of(node.Target, node.Override)
-	return chip != nil && chip.Family.StalePinned
 }
 
 // Memory returns the system's memory.
