@@ -134,16 +134,28 @@ func batchRequest(dst Region) mem.Request { return stagingRequest(1 << bits.Len(
 
 // begin has the crew fill staging with the next bytes, which are for dst.
 func (u *upload) begin(dst Region, staging mem.View) *batch {
-	const page = 4096
 	b := &batch{staging: staging, dst: dst}
-	partSize := roundUp((dst.Size()+partsPerBatch-1)/partsPerBatch, page)
-	for offset := 0; offset < dst.Size(); {
-		to := dst.piece(offset, partSize)
+	offset := 0
+	for _, to := range partsOf(dst) {
 		from := staging.Slice(offset, to.Size())
 		b.parts = append(b.parts, part{dst: to, src: to.packedIn(from), tasks: u.fill(from.Bytes())})
 		offset += to.Size()
 	}
 	return b
+}
+
+// partsOf divides a batch's destination. If that has no gaps, all parts but the last
+// have one size, since an SDMA queue goes on by so many bytes each time.
+func partsOf(dst Region) (parts []Region) {
+	const page = 4096
+	dst = dst.simplified()
+	size := roundUp((dst.Size()+partsPerBatch-1)/partsPerBatch, page)
+	for offset := 0; offset < dst.Size(); {
+		next := dst.piece(offset, size)
+		parts = append(parts, next)
+		offset += next.Size()
+	}
+	return parts
 }
 
 // fill shares out the copying of the next bytes.
