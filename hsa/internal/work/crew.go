@@ -2,7 +2,9 @@ package work
 
 import (
 	"runtime"
+	"runtime/debug"
 	"sync"
+	"sync/atomic"
 )
 
 // A crew is the goroutines that move one transfer between Go's memory and its
@@ -15,6 +17,7 @@ type crew struct {
 	staging int
 	tasks   chan task // nil if there is only one
 	helpers sync.WaitGroup
+	fault   atomic.Pointer[any] // the first panic of a task
 }
 
 const (
@@ -28,9 +31,17 @@ type task struct {
 	done chan struct{}
 }
 
-func (t task) run() {
+// run keeps a panic for [crew.dismiss], since a queue may be waiting for the task.
+// The slice can be a mapped file that has shrunk.
+func (c *crew) run(t task) {
+	defer close(t.done)
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if fault := recover(); fault != nil {
+			c.fault.CompareAndSwap(nil, new(fault))
+		}
+	}()
 	t.do()
-	close(t.done)
 }
 
 // newCrew returns a crew for a transfer of so many bytes, which must be dismissed.
@@ -58,18 +69,18 @@ func (c *crew) depth() int {
 
 func (c *crew) work() {
 	for t := range c.tasks {
-		t.run()
+		c.run(t)
 	}
 }
 
 // start has somebody call do, and returns what [crew.finish] takes.
 func (c *crew) start(do func()) (done <-chan struct{}) {
-	if len(c.tasks) == cap(c.tasks) {
-		do()
-		return nil
-	}
 	t := task{do, make(chan struct{})}
-	c.tasks <- t
+	select {
+	case c.tasks <- t:
+	default:
+		c.run(t)
+	}
 	return t.done
 }
 
@@ -80,7 +91,7 @@ func (c *crew) finish(tasks ...<-chan struct{}) {
 			select {
 			case <-done:
 			case t := <-c.tasks:
-				t.run()
+				c.run(t)
 			}
 		}
 	}
@@ -91,15 +102,18 @@ func isDone(done <-chan struct{}) bool {
 	case <-done:
 		return true
 	default:
-		return done == nil
+		return false
 	}
 }
 
-// dismiss returns once every task is done.
+// dismiss returns once every task is done, or then panics if one of them did.
 func (c *crew) dismiss() {
 	if c.tasks != nil {
 		close(c.tasks)
 		c.work()
 		c.helpers.Wait()
+	}
+	if fault := c.fault.Load(); fault != nil {
+		panic(*fault)
 	}
 }

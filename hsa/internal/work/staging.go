@@ -119,11 +119,11 @@ func (s *Stream) Download(limit Limit, data pitched.Bytes, src Region) error {
 	crew := newCrew(src.Size())
 	var inFlight, emptying []chunk // oldest first
 	defer func() {
-		crew.dismiss()
 		for _, c := range slices.Concat(inFlight, emptying) {
 			s.dev.system.putLater(c.View, c.done)
 		}
 	}()
+	defer crew.dismiss()
 	for requested, received := 0, 0; received < src.Size(); {
 		if requested < src.Size() && len(inFlight)+len(emptying) < crew.staging/chunkSize {
 			c, err := s.downloadChunk(limit, src.piece(requested, chunkSize))
