@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gokfd/gokfd/hsa/internal/inparts"
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/internal/simhook"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
@@ -54,6 +55,14 @@ func TestOnlyUploadsGetTheFirstEngineOfGfx90a(t *testing.T) {
 	}
 }
 
+func submitInParts(t *testing.T, q *queue.SDMA, c queue.Copy, part uint64) {
+	t.Helper()
+	started, err := inparts.TrySubmit(q, c, part)
+	if !started || err != nil {
+		t.Fatalf("started %v: %v", started, err)
+	}
+}
+
 func TestCopyInParts(t *testing.T) {
 	const part, size = 4096, 2*4096 + 8
 	b := newBench(t, sim.Config{}, "gfx1100")
@@ -61,13 +70,10 @@ func TestCopyInParts(t *testing.T) {
 	simtest.Must(t, err)
 	defer func() { simtest.Must(t, q.Close()) }()
 	src, dst := b.host(size), b.host(size)
-	c := queue.Copy{Dst: dst.Addr(), Src: src.Addr(), Size: size, Done: b.signal(1), Part: 8}
-	simtest.WantError(t, q.Submit(t.Context(), c), nil, "at most 1024")
-
+	c := queue.Copy{Dst: dst.Addr(), Src: src.Addr(), Size: size, Done: b.signal(1)}
 	want := bytes.Repeat([]byte("parts..."), size/8)
 	copy(src.Bytes(), want[:part])
-	c.Part = part
-	simtest.Must(t, q.Submit(t.Context(), c))
+	submitInParts(t, q, c, part)
 	simtest.WantError(t, q.Submit(t.Context(), queue.Copy{Done: b.signal(1)}), nil, "call Continue")
 	for ready := part; ready < size; ready += part {
 		for read, write := q.Indices(); read != write; read, write = q.Indices() {
@@ -77,12 +83,12 @@ func TestCopyInParts(t *testing.T) {
 			t.Fatalf("with %d bytes ready, %d are copied and the signal is %d", ready, copied, c.Done.Load())
 		}
 		copy(src.Bytes()[ready:], want[ready:min(ready+part, size)])
-		if more := q.Continue(); more != (ready+part < size) {
+		if more := inparts.Continue(q); more != (ready+part < size) {
 			t.Errorf("after %d bytes, Continue gave %v", ready, more)
 		}
 	}
 	simtest.Must(t, q.Wait(t.Context(), c.Done))
-	if !bytes.Equal(dst.Bytes()[:size], want) || q.Continue() {
+	if !bytes.Equal(dst.Bytes()[:size], want) || inparts.Continue(q) {
 		t.Error("the copy is wrong, or has a part left")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gokfd/gokfd/hsa/internal/inparts"
 	"github.com/gokfd/gokfd/hsa/sdma"
 	"github.com/gokfd/gokfd/hsa/signal"
 	"github.com/gokfd/gokfd/internal/rawmem"
@@ -19,7 +20,6 @@ const (
 	// These keep a copy's commands well under half of the ring.
 	maxCopySize  = 16 << 30
 	maxCopyWaits = 1024
-	maxCopyParts = 1024
 )
 
 // A Copy moves bytes between two ranges that the GPU maps and that do not overlap.
@@ -35,10 +35,6 @@ type Copy struct {
 	Done *signal.Signal
 	// Timed records the copy's start and end, for [signal.Signal.Timestamps] of Done.
 	Timed bool
-	// Part, if not 0, is for a source that is still being written. The queue copies
-	// so many bytes at once, and as many more after each [SDMA.Continue]. It takes
-	// no other copy until then. There are at most 1024 parts.
-	Part uint64
 }
 
 // An SDMA is a queue on one of the GPU's copy engines. A GPU has only a dozen or so
@@ -75,7 +71,7 @@ func NewSDMA(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*
 	var proof *signal.Signal
 	err := q.create(c)
 	if err == nil {
-		proof, err = q.prove(ctx, c.StartTimeout, "waiting for a new queue's first signal", q.Err, func(s *signal.Signal) { q.push(Copy{Done: s}) })
+		proof, err = q.prove(ctx, c.StartTimeout, "waiting for a new queue's first signal", q.Err, func(s *signal.Signal) { q.push(Copy{Done: s}, 0) })
 	}
 	if err != nil {
 		return nil, errors.Join(err, q.Close())
@@ -173,7 +169,15 @@ func (q *SDMA) chooseEngine(c Config) (_ kfd.QueueType, engine int) {
 }
 
 // TrySubmit starts a copy, unless the ring is full.
-func (q *SDMA) TrySubmit(c Copy) (started bool, err error) {
+func (q *SDMA) TrySubmit(c Copy) (started bool, err error) { return q.trySubmit(c, 0) }
+
+func init() {
+	inparts.TrySubmit = func(queue, c any, part uint64) (bool, error) { return queue.(*SDMA).trySubmit(c.(Copy), part) }
+	inparts.Continue = func(queue any) bool { return queue.(*SDMA).continueCopy() }
+}
+
+// trySubmit is [inparts.TrySubmit], with one part if part is 0.
+func (q *SDMA) trySubmit(c Copy, part uint64) (started bool, err error) {
 	switch {
 	case c.Done == nil:
 		return false, errors.New("a copy needs a Done signal")
@@ -181,8 +185,6 @@ func (q *SDMA) TrySubmit(c Copy) (started bool, err error) {
 		return false, fmt.Errorf("a copy of %d bytes after %d signals: split it to stay within 16 GiB and %d signals", c.Size, len(c.After), maxCopyWaits)
 	case c.Dst < c.Src+c.Size && c.Src < c.Dst+c.Size:
 		return false, errors.New("the source and the destination of a copy overlap")
-	case c.Part != 0 && c.Size > maxCopyParts*min(c.Part, c.Size):
-		return false, fmt.Errorf("a copy of %d bytes in parts of %d: make them larger, so that there are at most %d", c.Size, c.Part, maxCopyParts)
 	}
 	if err := cmp.Or(q.Err(), checkSignals(c.Done), checkSignals(c.After...)); err != nil {
 		return false, err
@@ -190,13 +192,11 @@ func (q *SDMA) TrySubmit(c Copy) (started bool, err error) {
 	if len(q.stops) > 0 {
 		return false, errors.New("the queue still holds back parts of a copy: call Continue for each of them first")
 	}
-	return q.push(c), nil
+	return q.push(c, part), nil
 }
 
-// Continue starts the next part of a copy that has a [Copy.Part], and reports
-// whether another remains. With none to start, or once the queue has failed, it
-// does nothing.
-func (q *SDMA) Continue() (more bool) {
+// continueCopy is [inparts.Continue].
+func (q *SDMA) continueCopy() (more bool) {
 	if q.Err() != nil || len(q.stops) == 0 {
 		return false
 	}
@@ -217,7 +217,7 @@ func (q *SDMA) Submit(ctx context.Context, c Copy) error {
 	return q.signals.Wait(ctx, func() (bool, error) { return q.TrySubmit(c) })
 }
 
-func (q *SDMA) push(c Copy) bool {
+func (q *SDMA) push(c Copy, part uint64) bool {
 	q.after = q.after[:0]
 	if q.holdBack == nil {
 		for _, s := range c.After {
@@ -232,7 +232,7 @@ func (q *SDMA) push(c Copy) bool {
 	if c.Timed {
 		command.Start, command.End = done+signal.CopyStartOffset, done+signal.CopyEndOffset
 	}
-	ends := q.encode(command, c.Part)
+	ends := q.encode(command, part)
 
 	// A command must not wrap round the end, so the tail becomes NOPs.
 	at, padding := int(q.write%sdmaRingSize/4), 0
@@ -256,7 +256,11 @@ func (q *SDMA) push(c Copy) bool {
 // encode sets q.commands, and returns where in them each part ends. To the engine,
 // each is a submission.
 func (q *SDMA) encode(c sdma.Copy, part uint64) (ends []int) {
-	q.unpadded, ends = q.engine.AppendParts(q.unpadded[:0], c, part)
+	if part == 0 {
+		q.unpadded = q.engine.Append(q.unpadded[:0], c) // which allocates nothing
+	} else {
+		q.unpadded, ends = inparts.Append(q.engine, q.unpadded[:0], c, part)
+	}
 	q.ends = append(append(q.ends[:0], ends...), len(q.unpadded))
 	q.commands = q.commands[:0]
 	start := 0

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/gokfd/gokfd/hsa/internal/inparts"
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/sim"
@@ -61,11 +62,11 @@ func TestGfx1013HasNoSDMAQueue(t *testing.T) {
 func TestEachPartOfACopyIsPaddedAndHeldBack(t *testing.T) {
 	b := newBench(t, sim.Config{}, "gfx900")
 	q, from, to, ready := b.sdma(), b.host(3), b.host(3), b.signal(1)
-	c := queue.Copy{Dst: to.Addr(), Src: from.Addr(), Size: 3, Part: 1, Done: b.signal(1)}
+	c := queue.Copy{Dst: to.Addr(), Src: from.Addr(), Size: 3, Done: b.signal(1)}
 	c.After = append(c.After, ready)
 	_, before := q.Indices()
-	simtest.Must(t, q.Submit(t.Context(), c))
-	for q.Continue() {
+	submitInParts(t, q, c, 1)
+	for inparts.Continue(q) {
 	}
 	if _, write := q.Indices(); write != before {
 		t.Errorf("the write pointer moved by %d before the signal", write-before)

@@ -6,7 +6,10 @@
 // plain values, which own none of the memory that they name.
 package sdma
 
-import "github.com/gokfd/gokfd/internal/gfx"
+import (
+	"github.com/gokfd/gokfd/hsa/internal/inparts"
+	"github.com/gokfd/gokfd/internal/gfx"
+)
 
 // The first dword of each command: its opcode, sub-opcode and flags.
 const (
@@ -66,14 +69,18 @@ type Copy struct {
 // Append appends the commands for c to b. A copy of no bytes only waits and
 // signals.
 func (e Engine) Append(b []uint32, c Copy) []uint32 {
-	b, _ = e.AppendParts(b, c, 0)
+	b, _ = e.appendParts(b, c, 0)
 	return b
 }
 
-// AppendParts is [Engine.Append] with a new command after each part of so many
-// bytes, or with one part if that is 0. It also returns where in the commands each
-// part but the first begins, so that a queue can stop there until its bytes are ready.
-func (e Engine) AppendParts(b []uint32, c Copy, part uint64) (commands []uint32, starts []int) {
+func init() {
+	inparts.Append = func(engine any, b []uint32, c any, part uint64) ([]uint32, []int) {
+		return engine.(Engine).appendParts(b, c.(Copy), part)
+	}
+}
+
+// appendParts is [inparts.Append], with one part if part is 0.
+func (e Engine) appendParts(b []uint32, c Copy, part uint64) (commands []uint32, starts []int) {
 	for _, value := range c.After {
 		b = append(b, opPoll|pollMemory|pollEqual, low(value+4), high(value+4), 0, ^uint32(0), pollForever)
 		b = append(b, opPoll|pollMemory|pollEqual, low(value), high(value), 0, ^uint32(0), pollForever)

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gokfd/gokfd/hsa/internal/inparts"
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/hsa/signal"
 )
@@ -99,9 +100,9 @@ func (c *copier) submit(client *Stream, dst, src Region, parts *inParts, after [
 		command.After = append(command.After, f.signal)
 	}
 	if parts != nil {
-		command.Part, parts.copier = uint64(parts.size), c
+		parts.copier = c
 	}
-	if err := c.push(command); err != nil {
+	if err := c.push(command, parts); err != nil {
 		releaseAll(holds)
 		done.Free()
 		return nil, err
@@ -120,11 +121,16 @@ func (c *copier) submit(client *Stream, dst, src Region, parts *inParts, after [
 func (c *copier) proceed() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.filling = !c.closed && c.sdma.Continue()
+	c.filling = !c.closed && inparts.Continue(c.sdma)
 }
 
-func (c *copier) push(command queue.Copy) error {
-	started, err := c.sdma.TrySubmit(command)
+func (c *copier) push(command queue.Copy, parts *inParts) (err error) {
+	var started bool
+	if parts == nil {
+		started, err = c.sdma.TrySubmit(command)
+	} else {
+		started, err = inparts.TrySubmit(c.sdma, command, uint64(parts.size))
+	}
 	switch {
 	case started || err != nil:
 		return err
