@@ -48,7 +48,7 @@ type options struct {
 }
 
 // guestFlags mean nothing with -listen.
-var guestFlags = []string{"qemu", "kernel", "modules", "append", "cpus", "emulate", "exact", "hang", "write"}
+var guestFlags = []string{"qemu", "kernel", "modules", "append", "cpus", "emulate", "exact", "hang", "write", "unconfined"}
 
 func main() {
 	actAsInit()
@@ -125,6 +125,7 @@ func defineFlags(f *flag.FlagSet) *options {
 	f.IntVar(&o.guest.CPUs, "cpus", 0, "give the guest `N` processors (default: 2 with KVM, otherwise 1)")
 	f.BoolVar(&o.guest.Emulate, "emulate", false, "do not use KVM")
 	f.BoolVar(&o.guest.Exact, "exact", false, "load modules with their signatures and tracing tables, which is slow without KVM")
+	f.BoolVar(&o.guest.Unconfined, "unconfined", false, "run QEMU without Landlock, as a wrapper that is setuid or mounts needs; the guest can then read your processes' memory")
 	f.DurationVar(&o.guest.HangLimit, "hang", 2*time.Minute, "give up on a guest that is silent, or has a task blocked in its kernel, for this `DURATION`")
 	f.Func("write", "let the guest change the directory `DIR` of this machine; may be repeated", o.addWritable)
 	return o

@@ -225,6 +225,15 @@ func TestQEMUCannotReadTheKernelsFiles(t *testing.T) {
 	wantEnd(t, newStandIn(t, hasVFIOUser, script).command(t), 1, "refused\n  moved")
 }
 
+func TestUnconfinedServesAWrapperThatNeedsMore(t *testing.T) {
+	if !vm.CanConfine() {
+		t.Skip("this kernel lacks Landlock")
+	}
+	s := newStandIn(t, hasVFIOUser, "grep -q Name /proc/self/status || exit 3; echo 'Power down'")
+	wantEnd(t, s.command(t), 1, "exit status 3", "try -unconfined")
+	wantEnd(t, s.command(t, "-unconfined"), 1, "the guest stopped while booting", "Power down")
+}
+
 // floodUntilSignal plays a guest whose command writes more than a pipe holds, and dies of a signal.
 func floodUntilSignal() {
 	const portFD = 4

@@ -22,6 +22,8 @@ type Config struct {
 	Append    string // for the kernel's command line
 
 	Writable []string // host directories that the guest may change
+	// Unconfined runs QEMU without Landlock, under which no program can mount or be setuid.
+	Unconfined bool
 	// HangLimit is how long the guest may be silent, or a task blocked in its kernel.
 	HangLimit time.Duration
 	Log       io.Writer // if not nil, gets the kernel's log as it is written

@@ -18,6 +18,7 @@ type machine struct {
 	port, monitor *os.File
 	console       *tail
 	complaints    *tail // QEMU's standard error
+	confined      bool
 
 	ended chan struct{} // closed when QEMU has ended, and its output is read
 }
@@ -41,6 +42,7 @@ func (c *Config) startMachine(initramfs *os.File) (*machine, error) {
 		port: port, monitor: monitor, console: new(tail), complaints: new(tail), ended: make(chan struct{}),
 	}
 	m.console.copy = c.Log
+	m.confined = !c.Unconfined && CanConfine()
 	m.cmd.Stdout, m.cmd.Stderr = m.console, m.complaints
 	m.cmd.ExtraFiles = append([]*os.File{initramfs, guestPort, qemuMonitor}, c.Devices.Files...)
 	// With a group of its own, QEMU does not get the terminal's signals.
@@ -50,7 +52,7 @@ func (c *Config) startMachine(initramfs *os.File) (*machine, error) {
 	if err := <-started; err != nil {
 		port.Close()
 		monitor.Close()
-		return nil, fmt.Errorf("start QEMU: %w", err)
+		return nil, fmt.Errorf("start QEMU: %w%s", err, m.confinementHint())
 	}
 	return m, nil
 }
@@ -60,7 +62,7 @@ func (m *machine) run(needed []string, started chan<- error) {
 	// confined it is of no other use, and so stays locked.
 	runtime.LockOSThread()
 	var err error
-	if CanConfine() {
+	if m.confined {
 		err = confineThread(needed)
 	}
 	if err == nil {
@@ -71,6 +73,14 @@ func (m *machine) run(needed []string, started chan<- error) {
 		_ = m.cmd.Wait() // the result is in ProcessState
 		close(m.ended)
 	}
+}
+
+// confinementHint ends the error of a QEMU that did not get going.
+func (m *machine) confinementHint() string {
+	if !m.confined {
+		return ""
+	}
+	return "; if it needs setuid, a mount, or a file of /dev, /proc or /sys, try -unconfined"
 }
 
 // ownFiles returns what QEMU must be able to read, even under /dev/shm.

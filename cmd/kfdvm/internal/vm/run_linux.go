@@ -215,6 +215,8 @@ func (s *session) whyEnded() error {
 		return fmt.Errorf("the guest hung while %s: a task was blocked in the kernel for %v (-hang sets that limit)", s.doing, s.config.HangLimit)
 	case reason != "":
 		return fmt.Errorf("the guest's kernel panicked while %s: %s", s.doing, reason)
+	case !state.Success() && s.machine.console.String() == "":
+		return fmt.Errorf("QEMU failed while the guest was %s: %v%s", s.doing, state, s.machine.confinementHint())
 	case !state.Success():
 		return fmt.Errorf("QEMU failed while the guest was %s: %v", s.doing, state)
 	}
