@@ -36,8 +36,15 @@ func (m *Machine) schedule() {
 	spin := m.spinAfter(0)
 	timer := time.NewTimer(maxSleep)
 	defer timer.Stop()
+	var (
+		calls    uint64 // ioctls so far
+		lastCall time.Time
+	)
 	for lastWork := time.Now(); ; {
 		m.mu.Lock()
+		if calls != m.count.Ioctls {
+			calls, lastCall = m.count.Ioctls, time.Now()
+		}
 		copiedBefore := m.count.CopiedBytes
 		worked := m.stepQueues()
 		closed, parked, kernels := m.closed, m.held.Load() || len(m.queues) == 0, m.running > 0
@@ -55,8 +62,10 @@ func (m *Machine) schedule() {
 			lastWork = time.Now()
 		case idle < spin && (worked || !kernels):
 			runtime.Gosched()
-			if idle > spinTime {
-				yieldCPU() // the client may be waiting for this very CPU, which no real GPU would take
+			// A client that makes calls may be waiting for this very CPU, which no real GPU
+			// would take. One that only spins would keep it, and so delay its own work.
+			if idle > spinTime && time.Since(lastCall) < 2*nullSpinTime {
+				yieldCPU()
 			}
 		default:
 			timer.Reset(min(max(idle/idleFraction, spinTime), maxSleep))
