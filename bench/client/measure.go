@@ -28,11 +28,6 @@ func ioctlCount() (n uint64) {
 
 // measure is that of peers/measure.h, and also prints the heap allocations.
 func measure(batches, warmUp, operations int, run, drain func()) {
-	var stats runtime.MemStats
-	allocationCount := func() uint64 {
-		runtime.ReadMemStats(&stats)
-		return stats.Mallocs
-	}
 	origin := time.Now()
 	now := func() time.Duration {
 		if drain == nil {
@@ -43,24 +38,49 @@ func measure(batches, warmUp, operations int, run, drain func()) {
 		return time.Duration(t.Nano())
 	}
 
-	times, ioctls, allocations := make([]time.Duration, batches), make([]uint64, batches), make([]uint64, batches)
+	times, ioctls := make([]time.Duration, batches), make([]uint64, batches)
 	for i := -warmUp; i < batches; i++ {
-		if drain != nil {
-			hold(1)
-		}
-		ioctlsBefore, allocationsBefore := ioctlCount(), allocationCount()
-		start := now()
-		run()
-		end := now()
-		if i >= 0 {
-			times[i], allocations[i], ioctls[i] = end-start, allocationCount()-allocationsBefore, ioctlCount()-ioctlsBefore
-		}
-		if drain != nil {
-			hold(0)
-			drain()
-		}
+		heldFor(drain, func() {
+			ioctlsBefore := ioctlCount()
+			start := now()
+			run()
+			end := now()
+			if i >= 0 {
+				times[i], ioctls[i] = end-start, ioctlCount()-ioctlsBefore
+			}
+		})
 	}
+	allocations := countAllocations(min(batches, 5), run, drain)
 	fmt.Println(median(times)/float64(operations), median(ioctls)/float64(operations), median(allocations)/float64(operations))
+}
+
+// heldFor calls queue with the packet processor held still, and then drain. With no
+// drain it only calls queue.
+func heldFor(drain, queue func()) {
+	if drain == nil {
+		queue()
+		return
+	}
+	hold(1)
+	queue()
+	hold(0)
+	drain()
+}
+
+// countAllocations runs batches of its own. Reading the count stops and restarts every
+// thread, which would slow a timed batch, and the peers do nothing of the kind.
+func countAllocations(batches int, run, drain func()) []uint64 {
+	counts := make([]uint64, batches)
+	var before, after runtime.MemStats
+	for i := range counts {
+		heldFor(drain, func() {
+			runtime.ReadMemStats(&before)
+			run()
+			runtime.ReadMemStats(&after)
+		})
+		counts[i] = after.Mallocs - before.Mallocs
+	}
+	return counts
 }
 
 // measureTogether has some goroutines each queue a batch at the same moment, with the
