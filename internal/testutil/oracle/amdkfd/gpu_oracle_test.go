@@ -41,7 +41,7 @@ func TestOracleVirtualGPU(t *testing.T) {
 		var checks []check
 		for i, gpu := range gpus {
 			c := check{name: "kfdcheck on " + gpu, command: fmt.Sprint("kfdcheck -timeout 2m -device ", i), verify: onlySkips(series)}
-			c.want = `(?s)Linux amdkfd, ` + strings.TrimSuffix(gpu, "-smallbar") + `.*\n\d+ passed, 0 failed, \d skipped\ngokfd: will run`
+			c.want = `(?s)Linux amdkfd, on a GPU that kfdvm simulates, ` + strings.TrimSuffix(gpu, "-smallbar") + `.*\n\d+ passed, 0 failed, \d skipped on a simulated GPU\ngokfd: will run`
 			if i == 0 {
 				c.want += `\nROCr:  will run\nHIP:   will run\nearned: GOKFD_FEATURES=all\n$`
 			} else { // it differs from the first only in its BAR
