@@ -293,6 +293,25 @@ func (g *gpu) kernel(body []uint32) uint64 {
 	return b.addr
 }
 
+// copyKernel is the one kernel that runs on gfx942 too.
+func (g *gpu) copyKernel() uint64 {
+	kernel := g.kernel(copyWord)
+	if g.profile != "gfx942" {
+		return kernel
+	}
+	const propertiesOffset, wave32 = 56, 1 << 10
+	u32(kernel + propertiesOffset).And(^uint32(wave32))
+	for i, word := range []uint32{
+		0xc00a0100, 0x00000000, // s_load_dwordx4 s[4:7], s[0:1], 0
+		0x7e000280, 0xbf8cc07f, // v_mov_b32 v0, 0; s_waitcnt lgkmcnt(0)
+		0xdc508000, 0x01040000, 0xbf8c0f70, // global_load_dword v1, v0, s[4:5]; s_waitcnt vmcnt(0)
+		0xdc708000, 0x00060100, 0xbf810000, // global_store_dword v0, v1, s[6:7]; s_endpgm
+	} {
+		u32(kernel + entryOffset + 4*uint64(i)).Store(word)
+	}
+	return kernel
+}
+
 // dispatch returns a packet that runs one work-item.
 func (g *gpu) dispatch(kernel, dst, src uint64) packet {
 	args := g.host(page).addr
@@ -302,7 +321,7 @@ func (g *gpu) dispatch(kernel, dst, src uint64) packet {
 		u32(12, 1).u32(16, 1).u32(20, 1).u64(32, kernel).u64(40, args)
 }
 
-func (g *gpu) copying(dst, src uint64) packet { return g.dispatch(g.kernel(copyWord), dst, src) }
+func (g *gpu) copying(dst, src uint64) packet { return g.dispatch(g.copyKernel(), dst, src) }
 func (g *gpu) running(body []uint32) packet   { return g.dispatch(g.kernel(body), 0, 0) }
 
 // word returns the address of a number in host memory.

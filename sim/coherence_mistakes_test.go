@@ -30,6 +30,14 @@ func rereads(afterCopy ...uint32) func(*client) {
 	}
 }
 
+// rereadAfterPeerWrote caches a line, has a peer write it, and reads it with no acquire.
+func rereadAfterPeerWrote(c *client) {
+	b, out, q, peer := c.device(page), c.device(page), c.warm(), c.gpus[1]
+	q.run(c.copying(out.addr, b.addr).header(agentDispatch))
+	peer.aql().run(peer.copying(b.addr+4, c.word(7)))
+	q.run(c.copying(out.addr, b.addr+4).header(agentDispatch))
+}
+
 // afterPeerWrote has a peer write some words of a line, and release them together.
 // A kernel then reads one word of that line, with no acquire.
 func afterPeerWrote(first, last, read uint64) func(*client) {
@@ -97,12 +105,8 @@ func TestFenceMistakes(t *testing.T) {
 		{name: "nothing: the word after a peer's", profiles: twoGPUs, make: afterPeerWrote(0, 0, 1)},
 		{name: "the first of a peer's words", profiles: twoGPUs, violation: "missing-acquire", policy: true, make: afterPeerWrote(1, 4, 1)},
 		{name: "the last of a peer's words", profiles: twoGPUs, violation: "missing-acquire", policy: true, make: afterPeerWrote(1, 4, 4)},
-		{name: "a peer's word, cached with its neighbour", profiles: twoGPUs, violation: "missing-acquire", config: sim.Config{HardwareOnly: true}, make: func(c *client) {
-			b, out, q, peer := c.device(page), c.device(page), c.warm(), c.gpus[1]
-			q.run(c.copying(out.addr, b.addr).header(agentDispatch))
-			peer.aql().run(peer.copying(b.addr+4, c.word(7)))
-			q.run(c.copying(out.addr, b.addr+4).header(agentDispatch))
-		}},
+		{name: "a peer's word, cached with its neighbour", profiles: twoGPUs, violation: "missing-acquire", config: sim.Config{HardwareOnly: true}, make: rereadAfterPeerWrote},
+		{name: "the same over xGMI, which other runtimes may do", profiles: "gfx942,gfx942", violation: "missing-acquire", policy: true, make: rereadAfterPeerWrote},
 		{name: "the host rewriting cacheable memory", violation: "missing-acquire", policy: true, make: func(c *client) {
 			q, in := c.warm(), c.buffer(page, gtt|writable)
 			p := c.copying(c.device(page).addr, in.addr).header(agentDispatch)
