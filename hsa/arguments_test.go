@@ -160,6 +160,7 @@ func TestArgumentsAreNotReadBackOverXGMI(t *testing.T) {
 			r := rigWith(t, m, hsa.WithDriver(w))
 			x, q := r.holding([]uint32{0}), r.dev.NewSequence()
 			r.addStep(q, x, 1, 10)
+			w.writes.Store(0)
 			inVRAM := func(what string, want bool, queue func()) {
 				before := len(m.Violations())
 				queue()

@@ -162,6 +162,7 @@ func TestStagingComesBackWithoutTheStream(t *testing.T) {
 	for range 15 {
 		streams = append(streams, r.stream())
 	}
+	r.startUploads()
 	r.ok(r.dev.Trim())
 	_, before := r.heldMiB()
 	for _, s := range streams {
@@ -191,8 +192,8 @@ func TestClosedMaskedStreamsReturnTheirQueues(t *testing.T) {
 	for _, s := range streams[1:] {
 		r.ok(s.Close())
 	}
-	if n := r.sim.Control.Counters().Queues; n != 3 {
-		t.Errorf("%d queues, want one for each of two priorities and one for uploads", n)
+	if n := r.sim.Control.Counters().Queues; n != 2 {
+		t.Errorf("%d queues, want one for each of two priorities", n)
 	}
 }
 

@@ -83,6 +83,7 @@ func TestFreeWaitsForTheCopyEngine(t *testing.T) {
 func TestDeviceSyncWaitsForTheCopyEngine(t *testing.T) {
 	r := simRig(t, "gfx1100")
 	x := r.alloc(64)
+	r.startUploads()
 	resume := r.pauseCopies()
 	r.ok(x.Upload(r.s, ramp(64)))
 	r.fails(r.dev.Sync(r.soon()), context.DeadlineExceeded)
@@ -141,6 +142,7 @@ func TestFreeDuringAnUploadWaitsForIt(t *testing.T) {
 	t.Cleanup(func() { simtest.Must(t, rt.Close()) })
 	r := rigOn(t, rt, 0)
 	r.sim = m
+	r.startUploads()
 	x, other := r.alloc(64), r.stream()
 	r.alloc(64)        // keeps the slab of x through the Trim
 	r.ok(r.dev.Trim()) // so that the upload must allocate its staging

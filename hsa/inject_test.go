@@ -100,6 +100,7 @@ func fullRun(ctx context.Context, d ioctl.Driver, code []byte) (err error) {
 		func() { k, err = mod.Kernel("small_table") },
 		func() { s, err = dev.NewStream(hsa.WithCUMask(0b11)) },
 		func() { x, err = hsa.Alloc[uint32](dev, 1) },
+		func() { err = x.Upload(s, []uint32{9}) },
 		func() { err = x.Fill(s, 5) },
 		func() { err = s.Launch(k, hsa.Cover(1, 1), x) },
 		func() { peer, err = rt.Device(1) },
@@ -128,6 +129,7 @@ func TestEachDriverCallFailsInTurn(t *testing.T) {
 		t.Run(errno.Error(), func(t *testing.T) {
 			t.Parallel()
 			for at, reached := int32(1), true; reached && !t.Failed(); at++ {
+				reached = false // which ends the loop if -run leaves the subtest out
 				t.Run(fmt.Sprint(at), func(t *testing.T) {
 					ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 					defer cancel()

@@ -175,7 +175,7 @@ func TestSignalsAndFencesAreSparing(t *testing.T) {
 	r.ok(r.s.Sync(r.ctx))
 	r.ok(r.s.Sync(r.ctx))
 	c := r.sim.Control.Counters()
-	got := [...]uint64{c.Packets - before.Packets, c.Signals - before.Signals, c.SystemAcquires - before.SystemAcquires, c.SystemReleases - before.SystemReleases, c.VRAMMmaps}
+	got := [...]uint64{c.Packets - before.Packets, c.Signals - before.Signals, c.SystemAcquires - before.SystemAcquires, c.SystemReleases - before.SystemReleases, c.VRAMMmaps - before.VRAMMmaps}
 	if want := [...]uint64{101, 1, 2, 1, 0}; got != want {
 		t.Errorf("packets, signals, system acquires, system releases and CPU mappings of VRAM: got %v, want %v", got, want)
 	}

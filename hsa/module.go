@@ -14,7 +14,6 @@ import (
 	"github.com/gokfd/gokfd/internal/mapfile"
 	"github.com/gokfd/gokfd/internal/peek"
 	"github.com/gokfd/gokfd/internal/plural"
-	"github.com/gokfd/gokfd/kfd"
 	"github.com/gokfd/gokfd/loader"
 )
 
@@ -36,8 +35,8 @@ type Module struct {
 // hsaco file, like a cubin), an offload bundle (like a fat binary), or a host
 // program or library that holds code for the device. Load does not keep the slice.
 //
-// The code is queued behind the device's earlier uploads. If one of those is waiting
-// for a long kernel, Load waits too.
+// The code may be queued behind the device's earlier uploads. If one of those is
+// waiting for a long kernel, Load then waits too.
 func (d *Device) Load(code []byte) (*Module, error) {
 	if err := d.enter(); err != nil {
 		return nil, err
@@ -110,7 +109,7 @@ func (d *Device) load(objects []*loader.CodeObject, file *mapfile.File) (*Module
 		return nil, err
 	}
 	m := &Module{dev: d, objects: objects}
-	m.memory, m.bases, err = d.work.AllocCode(work.InPassing, kfd.Device, objects...)
+	m.memory, m.bases, err = d.work.AllocCode(work.InPassing, objects...)
 	if err != nil {
 		return nil, err
 	}

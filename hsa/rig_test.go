@@ -62,6 +62,12 @@ func rigOn(t testing.TB, rt *hsa.Runtime, device int) *rig {
 	return r
 }
 
+// startUploads makes the queue for uploads, which a device has only after its first.
+func (r *rig) startUploads() {
+	r.ok(r.alloc(1).Upload(r.s, []uint32{0}))
+	r.ok(r.s.Sync(r.ctx))
+}
+
 func (r *rig) ok(err error) {
 	if err != nil {
 		r.Helper()

@@ -182,7 +182,7 @@ func TestDeadQueuesAreStalls(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			m := simtest.New(t, sim.Config{}, "gfx1100")
+			m := simtest.New(t, sim.Config{}, "gfx1100-smallbar") // where a load needs both queues
 			m.Control.Tune(c.tune)
 			rt, err := hsa.Open(hsa.WithDriver(m), hsa.WithStallTimeout(time.Second))
 			simtest.Must(t, err)

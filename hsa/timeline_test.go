@@ -29,14 +29,15 @@ type traceEvent struct {
 func TestTimeline(t *testing.T) {
 	var out bytes.Buffer
 	began := time.Now()
-	r := simRig(t, "gfx90a", hsa.WithTimeline(&out))
+	r := simRig(t, "gfx1100-smallbar", hsa.WithTimeline(&out)) // where the runtime copies the code
 	r.roundTrip()
 	r.ok(r.rt.Close())
 	total := float64(time.Since(began).Microseconds())
 
 	var got, want traceFile
 	r.ok(json.Unmarshal(out.Bytes(), &got))
-	r.ok(json.Unmarshal(testenv.Testdata(t, "runtime/timeline-v1.json"), &want))
+	released := testenv.Testdata(t, "runtime/timeline-v1.json")
+	r.ok(json.Unmarshal(bytes.ReplaceAll(released, []byte("gfx90a"), []byte("gfx1100")), &want))
 	codeSize := cmpopts.IgnoreMapEntries(func(key string, v any) bool { return key == "bytes" && v != 512.0 })
 	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(traceEvent{}, "Ts", "Dur"), codeSize); diff != "" {
 		t.Errorf("(-want +got):\n%s\n%s", diff, &out)

@@ -34,6 +34,7 @@ func TestUploadOfASliceIsOneSubmission(t *testing.T) {
 	data := make([]uint32, 8<<20)
 	for profile, want := range map[string]uint64{"gfx1100": 9, "gfx942": 13} {
 		r := simRig(t, profile)
+		r.startUploads()
 		x, counters := r.alloc(len(data)), r.sim.Control.Counters
 		before := counters().SDMAPackets
 		r.ok(x.Upload(r.s, data))

@@ -90,6 +90,9 @@ func (a *Allocation) GPU() *GPU { return a.gpu }
 // Host reports whether the memory is the host's.
 func (a *Allocation) Host() bool { return a.host }
 
+// Kind returns the kind of a pool's memory that is not empty.
+func (a *Allocation) Kind() kfd.MemoryKind { return a.block.region.pool.kind }
+
 // State returns the allocation's flags.
 func (a *Allocation) State() State { return a.state.Load() }
 

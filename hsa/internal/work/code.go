@@ -8,16 +8,29 @@ import (
 	"github.com/gokfd/gokfd/loader"
 )
 
+// maxMappedCode is the most code that the CPU writes to VRAM itself, as it does in
+// ROCr (RegionMemory::Freeze). That needs no copy, and so no SDMA queue.
+const maxMappedCode = 1 << 20
+
+// codeKind returns the memory for so many bytes of code. A driver without SDMA may be
+// an unfinished one, so it is not asked to map VRAM for this.
+func (d *Device) codeKind(size int) kfd.MemoryKind {
+	if size <= maxMappedCode && d.gpu.Info().LargeBAR && !d.system.config.NoSDMA {
+		return kfd.DeviceMapped
+	}
+	return kfd.Device
+}
+
 // AllocCode returns pages of their own for the images of some code objects, and
 // the address of each image in them.
-func (d *Device) AllocCode(limit Limit, kind kfd.MemoryKind, objects ...*loader.CodeObject) (code mem.View, bases []uint64, err error) {
+func (d *Device) AllocCode(limit Limit, objects ...*loader.CodeObject) (code mem.View, bases []uint64, err error) {
 	page := os.Getpagesize()
 	size := 0
 	for _, o := range objects {
 		padding := roundUp(int(o.ImageAlign), page) - page
 		size += roundUp(int(o.ImageSize), page) + padding
 	}
-	code, err = d.AllocWithin(limit, mem.Request{Size: max(size, page), Kind: kind, Role: mem.Code})
+	code, err = d.AllocWithin(limit, mem.Request{Size: max(size, page), Kind: d.codeKind(size), Role: mem.Code})
 	if err != nil {
 		return mem.View{}, nil, err
 	}
@@ -30,9 +43,15 @@ func (d *Device) AllocCode(limit Limit, kind kfd.MemoryKind, objects ...*loader.
 	return code, bases, nil
 }
 
-// UploadImage queues the writing of a code object's image to device memory. It
-// reads the object's file only inside guard.
+// UploadImage writes a code object's image to memory from [Device.AllocCode], or
+// queues that. It reads the object's file only inside guard.
 func (s *Stream) UploadImage(o *loader.CodeObject, image mem.View, guard func(read func() error) error) error {
+	write := func(to []byte) error {
+		return guard(func() error { return o.WriteImage(to, image.Addr) })
+	}
+	if image.Alloc.Kind() == kfd.DeviceMapped {
+		return s.dev.writeMapped(image, write)
+	}
 	data := image
 	if zeros := image.Size - int(o.DataSize); zeros > chunkSize { // only a large run is worth a kernel
 		data.Size = int(o.DataSize)
@@ -43,9 +62,17 @@ func (s *Stream) UploadImage(o *loader.CodeObject, image mem.View, guard func(re
 	if data.Size == 0 {
 		return nil
 	}
-	return s.uploadChunk(InPassing, Whole(data), func(chunk []byte) error {
-		return guard(func() error { return o.WriteImage(chunk, image.Addr) })
-	})
+	return s.uploadChunk(InPassing, Whole(data), write)
+}
+
+// writeMapped fills VRAM that the CPU maps, and returns once the bytes have arrived.
+func (d *Device) writeMapped(to mem.View, write func([]byte) error) error {
+	data := make([]byte, to.Size)
+	if err := write(data); err != nil {
+		return err
+	}
+	d.system.process.Driver().WriteVRAM(to.Bytes(), data)
+	return d.noteFinished(nil) // so that each stream's next kernel acquires, as after a copy
 }
 
 func roundUp[T int | uint64](n, unit T) T { return (n + unit - 1) / unit * unit }

@@ -65,14 +65,24 @@ func (b *buffer) hasArrived(s span) bool {
 	return true
 }
 
+// mayLinger reports whether the addresses s hold a write of the CPU's that has not
+// been read back.
+func (v *vm) mayLinger(b *buffer, s span) bool {
+	return v.p.policy && b.local() && b.cpuMapped && !b.hasArrived(s)
+}
+
+// checkCodeArrived comes before a kernel runs a page of code.
+func (v *vm) checkCodeArrived(k *kernelRun, b *buffer, page span) {
+	if v.mayLinger(b, page) {
+		v.p.disapprove(missingFlush, "%v runs the code at %#x in the %v, and can overtake the CPU's writes, which were not read back", k, page.start, b)
+	}
+}
+
 // checkArgumentsArrived comes before a dispatch whose kernel takes so many bytes.
 func (e *aqlEngine) checkArgumentsArrived(size uint32) {
 	addr := e.packet.kernarg()
 	b := e.vm.bufferAt(addr)
-	if !e.vm.p.policy || size == 0 || b == nil || !b.local() || !b.cpuMapped {
-		return
-	}
-	if !b.hasArrived(spanOf(addr, uint64(size)).intersect(b.span)) {
+	if size > 0 && b != nil && e.vm.mayLinger(b, spanOf(addr, uint64(size)).intersect(b.span)) {
 		e.vm.p.disapprove(missingFlush, "%s has kernel arguments at %#x in the %v, and can overtake the CPU's writes, which were not read back", e.where(), addr, b)
 	}
 }
