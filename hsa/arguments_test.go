@@ -123,15 +123,15 @@ func TestChangedStepsGoToTheRingWhenVRAMIsFull(t *testing.T) {
 	}
 }
 
-// An xgmiHost has a topology in which the GPU is joined to the CPU by xGMI.
-type xgmiHost struct {
+// An editedHost has a topology that a test may change before it opens a runtime.
+type editedHost struct {
 	ioctl.Driver
 	tree fstest.MapFS
 }
 
-func (h xgmiHost) Topology() fs.FS { return h.tree }
+func (h editedHost) Topology() fs.FS { return h.tree }
 
-func withXGMIHost(t *testing.T, d ioctl.Driver) xgmiHost {
+func withEditableTopology(t *testing.T, d ioctl.Driver) editedHost {
 	tree := make(fstest.MapFS)
 	simtest.Must(t, fs.WalkDir(d.Topology(), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
@@ -140,9 +140,15 @@ func withXGMIHost(t *testing.T, d ioctl.Driver) xgmiHost {
 		}
 		return err
 	}))
-	link := tree["nodes/1/io_links/0/properties"]
+	return editedHost{d, tree}
+}
+
+// withXGMIHost joins the GPU to the CPU by xGMI.
+func withXGMIHost(t *testing.T, d ioctl.Driver) editedHost {
+	edited := withEditableTopology(t, d)
+	link := edited.tree["nodes/1/io_links/0/properties"]
 	link.Data = bytes.Replace(link.Data, []byte("type 2\n"), []byte("type 11\n"), 1)
-	return xgmiHost{d, tree}
+	return edited
 }
 
 // The simulator's GPU is still on PCIe, so it reports each kernel whose arguments are

@@ -37,6 +37,17 @@ func Alloc[T any](d *Device, n int) (*Buffer[T], error) { return alloc[T](d, n, 
 // use it at the same time, with atomics where the bus carries them.
 func AllocHost[T any](d *Device, n int) (*Buffer[T], error) { return alloc[T](d, n, kfd.Host) }
 
+// AllocHostCacheable is [AllocHost] with the flags of hipHostMalloc. gfx12, gfx950
+// and the MI300A cache such memory, so a kernel that reads it again and again crosses
+// the bus only once. On other GPUs the two functions give the same.
+//
+// A kernel sees what the CPU wrote before its launch, and the CPU sees the kernel's
+// writes once it has waited for it. For data that they share while the kernel runs,
+// the kernel's accesses must be volatile, or atomics at system scope.
+func AllocHostCacheable[T any](d *Device, n int) (*Buffer[T], error) {
+	return alloc[T](d, n, kfd.HostCoherent)
+}
+
 // AllocFineGrained returns n elements of device memory that running kernels on
 // several GPUs can share. In ordinary device memory, one GPU is sure to see
 // another's writes only after the writing kernel has ended.
@@ -133,7 +144,8 @@ func (b *Buffer[T]) Len() int { return b.asView().Size / max(1, sizeOf[T]()) }
 func (b *Buffer[T]) Addr() Address { return Address(b.asView().Addr) }
 
 // Data returns the elements of a buffer that the CPU maps, such as one from
-// [AllocHost] or [Pin]. It returns nil for any other buffer, and for a freed one.
+// [AllocHost], [AllocHostCacheable] or [Pin]. It returns nil for any other buffer, and
+// for a freed one.
 // The slice is not Go's memory: using it after Free, or after the runtime's Close,
 // corrupts data or crashes.
 func (b *Buffer[T]) Data() []T {

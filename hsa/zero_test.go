@@ -12,7 +12,7 @@ import (
 func TestEmptyBuffers(t *testing.T) {
 	r := simRig(t, "gfx1100,gfx1100")
 	other := rigOn(t, r.rt, 1)
-	for _, alloc := range []func(*hsa.Device, int) (*hsa.Buffer[uint32], error){hsa.Alloc[uint32], hsa.AllocHost[uint32], hsa.AllocFineGrained[uint32]} {
+	for _, alloc := range []func(*hsa.Device, int) (*hsa.Buffer[uint32], error){hsa.Alloc[uint32], hsa.AllocHost[uint32], hsa.AllocHostCacheable[uint32], hsa.AllocFineGrained[uint32]} {
 		b, err := alloc(r.dev, 0)
 		r.ok(err)
 		part, err := b.Slice(0, 0)

@@ -24,7 +24,7 @@ func (g *GPU) Flags(kind MemoryKind) uint32 {
 // Alloc allocates size bytes, rounded up to whole pages, and maps them to the GPU.
 // The content of new device memory is undefined.
 func (g *GPU) Alloc(size int, kind MemoryKind) (*Memory, error) {
-	if kind < Device || kind > DeviceMapped {
+	if kind < Device || kind > HostCoherent {
 		return nil, fmt.Errorf("allocate %v: no such kind of memory", kind)
 	}
 	if err := g.lock(); err != nil {

@@ -39,6 +39,10 @@ const (
 	// DeviceMapped is [Device] memory that the CPU maps too, which needs a large BAR.
 	// Write to it with the WriteVRAM method of [Process.Driver].
 	DeviceMapped
+	// HostCoherent is [Host] memory with the flags of hipHostMalloc. gfx12, gfx950 and
+	// the MI300A cache it, except for a kernel's accesses at system scope. On other
+	// GPUs it is uncached.
+	HostCoherent
 
 	endOfPipe
 	saveArea
@@ -55,6 +59,7 @@ var memoryKinds = [...]struct {
 	Scratch:           {"scratch memory", vram},
 	HostCached:        {"cached host memory", gtt | executable},
 	DeviceMapped:      {"device memory that the CPU maps", vram | executable | public},
+	HostCoherent:      {"coherent host memory", gtt | executable | coherent},
 	endOfPipe:         {"end-of-pipe buffer", vram | executable},
 	saveArea:          {"context-save area", gtt | executable | coherent},
 }

@@ -23,6 +23,10 @@ type Family struct {
 	// to, and ArgsMayBeInVRAM when it can be told to, across PCIe (rocsettings.cpp,
 	// setKernelArgImpl).
 	ArgsInVRAM, ArgsMayBeInVRAM bool
+	// StaleCoherent is set when a kernel may find old lines of coherent host memory in
+	// the L2, as it may on the [MI300A] too (Linux, gmc_v9_0_get_coherence_flags). gfx12
+	// caches that memory as well, but there every kernel acquires at system scope.
+	StaleCoherent bool
 
 	// UploadEngine and DownloadEngine are the SDMA engines that ROCr uses for
 	// copies from the host and for all others, on a GPU with XGMI engines.
@@ -156,7 +160,7 @@ var (
 	cdna1 = &Family{Generation: gfx9, BlitCode: "gfx908", TrapCode: "gfx90a", NoRsrc3: true, SeparateAGPRs: true, AnyEngine: true, EarlyPolls: true}
 	cdna2 = &Family{Generation: gfx9, BlitCode: "gfx90a", TrapCode: "gfx90a", DownloadEngine: 1, Engine0OnlyUploads: true, LongCopies: true, ArgsMayBeInVRAM: true}
 	cdna3 = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, NoEOP: true, ArgsInVRAM: true}
-	cdna4 = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, LDSUnit: 1280, ArgsInVRAM: true}
+	cdna4 = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, LDSUnit: 1280, ArgsInVRAM: true, StaleCoherent: true}
 	rdna1 = &Family{Generation: gfx10, BlitCode: generic101, TrapCode: "gfx1010", VGPRBlocks: 128, DownloadEngine: 1, NoHDPFlush: true}
 	rdna2 = &Family{Generation: gfx10, BlitCode: generic103, TrapCode: "gfx1030", DownloadEngine: 1, LongCopies: true}
 	rdna3 = &Family{Generation: gfx11, BlitCode: generic11, TrapCode: "gfx1100", DownloadEngine: 1, LongCopies: true}

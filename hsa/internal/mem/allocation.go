@@ -37,7 +37,7 @@ type State = uint32
 const (
 	// Shared memory may be written at any time by the host, or anything else outside
 	// the runtime. A kernel that takes it must acquire at system scope. As in HIP, that
-	// leaves out the user's pinned buffers, which no GPU's L2 holds.
+	// leaves out the user's pinned buffers, unless some GPU may keep stale lines of them.
 	Shared State = 1 << iota
 	// Borrowed memory may be freed at any time by the user.
 	Borrowed
@@ -64,7 +64,7 @@ type View struct {
 // An empty request has no block.
 func (a *Allocation) Init(g *GPU, r Request, b *Block) View {
 	a.gpu, a.block, a.host = g, b, r.OnHost()
-	if a.host && !r.isPinnedBuffer() {
+	if g.system.mayCacheHostWrites(r) {
 		a.state.Store(Shared)
 	}
 	if b == nil {

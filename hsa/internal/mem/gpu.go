@@ -14,7 +14,7 @@ import (
 type GPU struct {
 	system *System
 	kfd    *kfd.GPU
-	pools  [kfd.DeviceMapped + 1]pool // by kfd.MemoryKind
+	pools  [kfd.HostCoherent + 1]pool // by kfd.MemoryKind
 	links  func() []topology.Link
 
 	mu      sync.Mutex // guards mallocs
@@ -62,10 +62,17 @@ type Request struct {
 }
 
 // OnHost reports whether the memory is the host's.
-func (r Request) OnHost() bool { return r.Kind == kfd.Host || r.Kind == kfd.HostCached }
+func (r Request) OnHost() bool {
+	return r.Kind == kfd.Host || r.Kind == kfd.HostCached || r.Kind == kfd.HostCoherent
+}
 
-// isPinnedBuffer reports whether the memory is what hsa.AllocHost returns.
-func (r Request) isPinnedBuffer() bool { return r.Kind == kfd.Host && r.Role == Buffer }
+// mayCacheHostWrites reports whether the memory is the host's, and is to be [Shared].
+func (s *System) mayCacheHostWrites(r Request) bool {
+	if r.Role != Buffer {
+		return r.OnHost()
+	}
+	return r.Kind == kfd.HostCached || r.Kind == kfd.HostCoherent && s.StaleCoherent
+}
 
 // needsOwnPages reports whether the block must share its pages with nothing.
 func (g *GPU) needsOwnPages(r Request) bool {

@@ -27,6 +27,10 @@ type Holder interface {
 
 // A System is all the memory of one runtime.
 type System struct {
+	// StaleCoherent is set, before any allocation, if some GPU's next kernel could find
+	// old lines of [kfd.HostCoherent] memory in its cache.
+	StaleCoherent bool
+
 	holder Holder
 	guard  bool
 	notes  simnote.Listener // nil unless a simulator sanitizes

@@ -99,7 +99,7 @@ func (w *worker) pickView() view {
 }
 
 func (w *worker) pickKind() memoryKind {
-	return pick(w.random, []memoryKind{deviceMemory, deviceMemory, deviceMemory, hostMemory, hostMemory, fineGrainedMemory})
+	return pick(w.random, []memoryKind{deviceMemory, deviceMemory, deviceMemory, hostMemory, cacheableMemory, fineGrainedMemory})
 }
 
 // pickSize returns a number of bytes. Most are small, so that they share size
@@ -132,7 +132,7 @@ func (w *worker) newBuffer(d *device, kind memoryKind, e *element, n int) *buffe
 	b := w.newGarbage(d, kind, e, n)
 	b.model = make([]byte, n*e.size)
 	w.adopt(b, func() {
-		if kind == hostMemory {
+		if b.kind == hostMemory {
 			w.overwriteHost(b.whole())
 		} else {
 			w.uploadTo(w.streamFor(b), b.whole())
@@ -144,6 +144,9 @@ func (w *worker) newBuffer(d *device, kind memoryKind, e *element, n int) *buffe
 // newGarbage returns a buffer that is not yet part of the model.
 func (w *worker) newGarbage(d *device, kind memoryKind, e *element, n int) *buffer {
 	b := &buffer{name: w.name("buf"), dev: d, kind: kind, element: e}
+	if kind == cacheableMemory {
+		b.kind = hostMemory
+	}
 	w.create(on(d, "%s = %v(%v, %d of %d bytes)", b.name, kind, d, n, e.size), func() (err error) {
 		b.handle, err = e.alloc(kind, d.Device, n)
 		return err

@@ -13,9 +13,13 @@ const (
 	deviceMemory memoryKind = iota
 	hostMemory
 	fineGrainedMemory
+	// cacheableMemory is hostMemory to all but its allocation. No running kernel shares it.
+	cacheableMemory
 )
 
-func (k memoryKind) String() string { return [...]string{"Alloc", "AllocHost", "AllocFineGrained"}[k] }
+func (k memoryKind) String() string {
+	return [...]string{"Alloc", "AllocHost", "AllocFineGrained", "AllocHostCacheable"}[k]
+}
 
 // An element is a type that buffers hold.
 type element struct {
@@ -33,7 +37,7 @@ var (
 )
 
 func elementOf[T any]() *element {
-	allocators := [...]func(*hsa.Device, int) (*hsa.Buffer[T], error){hsa.Alloc[T], hsa.AllocHost[T], hsa.AllocFineGrained[T]}
+	allocators := [...]func(*hsa.Device, int) (*hsa.Buffer[T], error){hsa.Alloc[T], hsa.AllocHost[T], hsa.AllocFineGrained[T], hsa.AllocHostCacheable[T]}
 	return &element{
 		size: len(rawmem.Bytes(make([]T, 1))),
 		alloc: func(k memoryKind, d *hsa.Device, n int) (handle, error) {

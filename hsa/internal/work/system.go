@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,8 +13,10 @@ import (
 	"github.com/gokfd/gokfd/hsa/internal/mem"
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/internal/simnote"
 	"github.com/gokfd/gokfd/kfd"
+	"github.com/gokfd/gokfd/kfd/topology"
 )
 
 // ErrRuntimeClosed is the error of every call once Close has begun.
@@ -66,6 +69,7 @@ type System struct {
 func NewSystem(process *kfd.Process, c Config) *System {
 	s := &System{config: c, process: process}
 	s.memory = mem.NewSystem(holder{s}, c.Guard, simnote.Of(process.Driver(), process.FD()))
+	s.memory.StaleCoherent = slices.ContainsFunc(process.System().GPUs, keepsStaleCoherent)
 	s.text.init(c.Stdout, c.Stderr)
 	if c.Timeline != nil {
 		s.timeline = newRecorder(c.Timeline)
@@ -73,6 +77,12 @@ func NewSystem(process *kfd.Process, c Config) *System {
 	s.evicted, s.evict = context.WithCancel(context.Background())
 	s.gatekeeper.ctx, s.gatekeeper.cancel = context.WithCancel(context.Background())
 	return s
+}
+
+func keepsStaleCoherent(node *topology.GPU) bool {
+	chip := gfx.Of(node.Target, node.Override)
+	isMI300A := node.Properties.Uint("device_id") == gfx.MI300A
+	return isMI300A || chip != nil && chip.Family.StaleCoherent
 }
 
 // Memory returns the system's memory.

@@ -64,7 +64,7 @@ func (g *gokfd) peer(device, _ int) {
 func (g *gokfd) alloc(device, size int, pinned bool) uint64 {
 	alloc := hsa.Alloc[byte]
 	if pinned {
-		alloc = hsa.AllocHost[byte]
+		alloc = hsa.AllocHostCacheable[byte]
 	}
 	b := value(alloc(g.device(device), size))(g.t)
 	g.buffers = append(g.buffers, b)

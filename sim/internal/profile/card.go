@@ -40,10 +40,12 @@ type Card struct {
 // Dir returns the path of the card's directory from the root.
 func (c *Card) Dir() string { return "sys/bus/pci/devices/" + c.Address }
 
+// MI300A is the PCI device id of the one gfx942 that is an APU.
+const MI300A = 0x74a0
+
 // cardOf returns the card of the machine's next GPU.
 func (m *Machine) cardOf(g GPU, chip *profile) *Card {
 	const (
-		mi300a      = 0x74a0
 		carveOut    = 512 << 20
 		driversVRAM = 8 << 20
 		driversGTT  = 2 << 20
@@ -61,7 +63,7 @@ func (m *Machine) cardOf(g GPU, chip *profile) *Card {
 		}
 	}
 	switch {
-	case g.Properties["device_id"] == mi300a:
+	case g.Properties["device_id"] == MI300A:
 	case g.APU:
 		c.VRAM = carveOut
 	default:
