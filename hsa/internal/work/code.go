@@ -72,7 +72,7 @@ func (d *Device) writeMapped(to mem.View, write func([]byte) error) error {
 		return err
 	}
 	d.system.process.Driver().WriteVRAM(to.Bytes(), data)
-	return d.noteFinished(nil) // so that each stream's next kernel acquires, as after a copy
+	return nil
 }
 
 func roundUp[T int | uint64](n, unit T) T { return (n + unit - 1) / unit * unit }
