@@ -12,6 +12,7 @@ import (
 	"github.com/gokfd/gokfd/hsa"
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/internal/gfx"
+	"github.com/gokfd/gokfd/internal/peek"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/kfd/ioctl"
@@ -70,8 +71,8 @@ func TestModulePrintfAndAssert(t *testing.T) {
 
 func (r *moduleRig) needsTrapReports() {
 	r.Helper()
-	if !r.dev.KFD().Process().ReportsTraps() {
-		r.Skip("this kernel reports no traps")
+	if peek.TrapHandler(r.dev.KFD()) == nil {
+		r.Skip("on this kernel, this GPU reports no traps")
 	}
 }
 
@@ -102,8 +103,10 @@ func TestModuleMalloc(t *testing.T) {
 	})
 }
 
+// On these no kernel passes a trap on.
+var withoutDebugFirmware = []string{"gfx1013", "gfx1035"}
+
 func TestModuleTraps(t *testing.T) {
-	simtest.NeedsKFD(t, 13, "trap reports")
 	for kernel, code := range map[string]int{
 		"builtin_trap": ioctl.EC_QUEUE_WAVE_ABORT,
 		"other_trap":   ioctl.EC_QUEUE_WAVE_TRAP,
@@ -111,7 +114,7 @@ func TestModuleTraps(t *testing.T) {
 		"wild_store":   ioctl.EC_QUEUE_WAVE_APERTURE_VIOLATION,
 	} {
 		t.Run(kernel, func(t *testing.T) {
-			onEachFamily(t, allFamilies, func(t *testing.T, open func(...hsa.Option) *moduleRig) {
+			onEachFamily(t, slices.Concat(allFamilies, withoutDebugFirmware), func(t *testing.T, open func(...hsa.Option) *moduleRig) {
 				if kernel == "wild_store" && os.Getenv("GOKFD_TEST_DEVICE") == "real" {
 					t.Skip("a memory fault would cost this process its GPU")
 				}

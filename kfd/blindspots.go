@@ -26,6 +26,7 @@ func (g *GPU) BlindSpots(t QueueType) []string {
 	}
 	switch traps := p.k.traps.Load(); {
 	case !t.isCompute():
+	case !traps.reported && t == AQL && g.trapMemory() != nil: // the handler tells the queue itself
 	case !traps.reported:
 		spots = append(spots, "no trap or illegal instruction is reported, because "+traps.whyNot)
 	case g.target.TrapsOff:

@@ -24,6 +24,8 @@ type space struct {
 
 	trapHandler *Memory
 	trapUsers   int
+	aqlQueues   map[int]uint64 // the address of each one's amd_queue_t, by its doorbell id
+	queueTable  []uint64       // the same for the trap handler, if that needs it
 }
 
 // A GPU is a process's address space on one GPU. It comes from [Process.Acquire],

@@ -186,6 +186,9 @@ func (q *Queue) create(c QueueConfig) (err error) {
 	q.id = args.QueueID
 	q.doorbellID = int(args.DoorbellOffset % doorbellsSize / doorbellSize)
 	g.p.queues[q] = struct{}{}
+	if c.Type == AQL {
+		g.space.noteQueue(q.doorbellID, args.ReadPointerAddress-readPointerOffset)
+	}
 	q.live.Store(true)
 	q.writePointer = rawmem.At[uint64](uintptr(args.WritePointerAddress))
 	q.doorbell, err = g.doorbell(args.DoorbellOffset)
@@ -354,6 +357,7 @@ func (q *Queue) destroy() (err error) {
 			return err
 		}
 		delete(p.queues, q)
+		q.gpu.space.noteQueue(q.doorbellID, 0)
 		q.live.Store(false)
 		q.detach()
 	}

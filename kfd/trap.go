@@ -9,7 +9,9 @@ import (
 	"syscall"
 
 	"github.com/gokfd/gokfd/internal/gfx"
+	"github.com/gokfd/gokfd/internal/mmio"
 	"github.com/gokfd/gokfd/internal/peek"
+	"github.com/gokfd/gokfd/internal/rawmem"
 	"github.com/gokfd/gokfd/kfd/ioctl"
 	"github.com/gokfd/gokfd/kfd/topology"
 )
@@ -94,6 +96,10 @@ func (p *Process) maySleep(n *topology.Node) bool {
 // An operating system's process has only one handler for each GPU. If this or
 // another open [Process] has already installed one, that handler stays. It is
 // removed when the last Process that called SetTrapHandler closes.
+//
+// If [Process.ReportsTraps] is false, the handler must tell a queue itself. As in ROCr,
+// its TMA is then a table with 64 bits for each doorbell id. They hold the address of
+// that AQL queue's amd_queue_t, or 0. Otherwise the TMA is 0.
 func (g *GPU) SetTrapHandler(code []byte) error {
 	if err := g.lock(); err != nil {
 		return err
@@ -101,22 +107,57 @@ func (g *GPU) SetTrapHandler(code []byte) error {
 	defer g.p.unlock()
 	s := g.space
 	if s.trapHandler == nil {
-		m, err := g.alloc(len(code), Host)
-		if err != nil {
+		if err := g.installTrapHandler(code); err != nil {
 			return err
 		}
-		copy(m.Bytes(), code)
-		if err := call(g.p, ioctl.AMDKFD_IOC_SET_TRAP_HANDLER, &ioctl.SetTrapHandlerArgs{TBAAddr: m.Addr(), GPUID: g.node.GPUID}); err != nil {
-			return errors.Join(err, m.free())
-		}
-		delete(g.p.memory, m)
-		s.trapHandler = m
 	}
 	if g.trapMemory() == nil {
 		g.trapCode.Store(new(s.trapHandler.Bytes()))
 		s.trapUsers++
 	}
 	return nil
+}
+
+func (g *GPU) installTrapHandler(code []byte) error {
+	const tmaAlignment = 256
+	tableAt, tableSize := roundUp(len(code), tmaAlignment), 0
+	if len(code) > 0 && !g.p.ReportsTraps() {
+		tableSize = doorbellsSize
+	}
+	m, err := g.alloc(tableAt+tableSize, Host)
+	if err != nil {
+		return err
+	}
+	copy(m.Bytes(), code)
+	args := ioctl.SetTrapHandlerArgs{TBAAddr: m.Addr(), GPUID: g.node.GPUID}
+	var table []uint64
+	if tableSize > 0 {
+		args.TMAAddr = m.Addr() + uint64(tableAt)
+		table = rawmem.Slice[uint64](uintptr(args.TMAAddr), tableSize/doorbellSize)
+	}
+	for id := range table {
+		table[id] = g.space.aqlQueues[id]
+	}
+	if err := call(g.p, ioctl.AMDKFD_IOC_SET_TRAP_HANDLER, &args); err != nil {
+		return errors.Join(err, m.free())
+	}
+	delete(g.p.memory, m)
+	g.space.trapHandler, g.space.queueTable = m, table
+	return nil
+}
+
+// readPointerOffset is where an amd_queue_t has its read pointer.
+const readPointerOffset = 0x80
+
+// noteQueue records which amd_queue_t a doorbell id now stands for, or 0 for none.
+func (s *space) noteQueue(doorbellID int, descriptor uint64) {
+	if s.aqlQueues == nil {
+		s.aqlQueues = make(map[int]uint64)
+	}
+	s.aqlQueues[doorbellID] = descriptor
+	if s.queueTable != nil {
+		mmio.Store64(&s.queueTable[doorbellID], descriptor)
+	}
 }
 
 func init() {
@@ -146,7 +187,7 @@ func (g *GPU) releaseTrapHandler() error {
 		}
 		s.trapHandler.p = g.p
 		g.p.memory[s.trapHandler] = struct{}{}
-		s.trapHandler = nil
+		s.trapHandler, s.queueTable = nil, nil
 	}
 	s.trapUsers--
 	g.trapCode.Store(nil)

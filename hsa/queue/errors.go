@@ -112,7 +112,13 @@ func payloadError(mask uint64) error {
 	return &BadPacket{code}
 }
 
+// inactiveError decodes a queue's inactive signal. The firmware's codes lie in its low
+// half, and those of package trap's handler above them.
 func inactiveError(value uint64) error {
+	const handlerShift = 32 + 10
+	if mask := value >> handlerShift; mask != 0 {
+		return payloadError(mask)
+	}
 	for _, e := range exceptions {
 		if value&e.inactiveBit != 0 {
 			return payloadError(1 << (e.code - 1))

@@ -18,14 +18,19 @@ import (
 func TestOracleTrapHandlers(t *testing.T) {
 	testenv.Program(t, "clang-22")
 	testenv.Tool(t, "rocm")
+	checkHandlers(t, "trap.asm", true)
+	checkHandlers(t, "fallback.asm", false)
+}
+
+func checkHandlers(t *testing.T, source string, driverReports bool) {
 	var chips []string
 	for mach := range 256 {
-		if chip := gfx.ByMach(uint8(mach)); chip.Supported() && !chip.Unbuilt {
+		if chip := gfx.ByMach(uint8(mach)); handler(chip, driverReports) != nil && !chip.Unbuilt {
 			chips = append(chips, chip.Name)
 		}
 	}
 	dir := t.TempDir()
-	assemble := exec.Command("go", "run", "../../internal/cmd/gencode", "-targets", strings.Join(chips, ","), "-text", "-o", filepath.Join(dir, "%s"), "trap.asm")
+	assemble := exec.Command("go", "run", "../../internal/cmd/gencode", "-targets", strings.Join(chips, ","), "-text", "-o", filepath.Join(dir, "%s"), source)
 	if out, err := assemble.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
@@ -35,8 +40,8 @@ func TestOracleTrapHandlers(t *testing.T) {
 	}
 	for _, f := range files {
 		code, err := os.ReadFile(filepath.Join(dir, f.Name()))
-		if err != nil || !bytes.Equal(code, handler(gfx.ByName(f.Name()))) {
-			t.Errorf("the handler for %s is not what trap.asm gives: %v", f.Name(), err)
+		if err != nil || !bytes.Equal(code, handler(gfx.ByName(f.Name()), driverReports)) {
+			t.Errorf("the handler for %s is not what %s gives: %v", f.Name(), source, err)
 		}
 	}
 }

@@ -10,8 +10,15 @@
 // the handler records the PC, interrupts the host with the queue's doorbell id
 // and a set of causes, which KFD passes to the runtime as a queue error, and
 // halts the wave.
+//
+// Where KFD passes nothing on, fallback.asm builds this with BY_SIGNAL. The causes
+// then go to the queue's inactive signal, as in ROCr's first handler. The handler
+// finds that by the table of queues, whose address it gets in ttmp[14:15].
 
 .set GFX, .amdgcn.gfx_generation_number
+.ifndef BY_SIGNAL
+  .set BY_SIGNAL, 0
+.endif
 
 // The interrupt's data: the doorbell id, and above it one bit for each of
 // KFD's EC_QUEUE_WAVE_* codes.
@@ -25,6 +32,10 @@
 
 // Where the PC goes, from the handler's first byte. trap.go has the same figure.
 .set RECORD_OFFSET, 4096
+
+// Offsets in amd_queue_t and amd_signal_t.
+.set INACTIVE_SIGNAL, 0xc0
+.set SIGNAL_VALUE,    8
 
 // Numbers of s_trap, from LLVM's AMDGPUUsage.
 .set TRAP_ABORT, 2
@@ -84,7 +95,7 @@
 // Stores ttmp[0:1] at the address in ttmp[2:3], and waits until it is there. gfx9
 // takes a scalar store, as in ROCr's handler for PC sampling. Later GPUs have
 // none, so one lane does it, once no load can still land in its registers.
-.macro store_pc
+.macro store_pair
   .if GFX == 9
     s_store_dwordx2 ttmp[0:1], ttmp[2:3], 0 glc
     s_waitcnt lgkmcnt(0)
@@ -115,6 +126,14 @@
 
 .text
 entry:
+.if BY_SIGNAL
+  // Only after a debug trap does the wave need its own registers again.
+  s_bfe_u32 ttmp2, ttmp1, TRAP_NUMBER_FIELD
+  s_cmp_eq_u32 ttmp2, TRAP_DEBUG
+  s_cbranch_scc1 step_over
+  s_waitcnt lgkmcnt(0)  // so that no load of the wave's lands in them later
+  s_mov_b64 s[0:1], ttmp[14:15]
+.endif
   // Exceptions. A bad address is an aperture violation, unless a failed page
   // translation explains it.
 .if GFX < 12
@@ -154,6 +173,7 @@ entry:
   s_mov_b32 ttmp14, CAUSE_TRAP
   s_cmp_lg_u32 ttmp15, TRAP_DEBUG
   s_cbranch_scc1 report
+step_over:
   s_add_u32 ttmp0, ttmp0, 4
   s_addc_u32 ttmp1, ttmp1, 0
   s_branch return
@@ -164,20 +184,20 @@ report:
   // A bad access leaves no record. It traps some instructions late, and the
   // kernel's handler warns that stores may fail after it.
   s_and_b32 ttmp2, ttmp14, CAUSE_MEMORY | CAUSE_APERTURE
-  s_cbranch_scc1 interrupt
+  s_cbranch_scc1 tell_host
 .if GFX >= 11
   s_getreg_b32 ttmp2, hwreg(HW_REG_STATUS)
   s_bitcmp1_b32 ttmp2, NO_VGPRS_BIT  // it gave them back just before its end
-  s_cbranch_scc1 interrupt
+  s_cbranch_scc1 tell_host
 .endif
   s_and_b32 ttmp1, ttmp1, 0xffff
   s_getpc_b64 ttmp[2:3]
 record:
   s_add_u32 ttmp2, ttmp2, RECORD_OFFSET - (record - entry)
   s_addc_u32 ttmp3, ttmp3, 0
-  store_pc
+  store_pair
 
-interrupt:
+tell_host:
 .if GFX < 11
   // The answer arrives in EXEC_LO, and clears its top bit.
   s_mov_b64 ttmp[2:3], exec
@@ -194,11 +214,32 @@ await_doorbell:
   wait_for_message
   s_and_b32 ttmp15, ttmp15, DOORBELL_MASK
 .endif
+.if BY_SIGNAL
+  // KFD itself reports a failed page translation, and with its address.
+  s_and_b32 ttmp2, ttmp14, CAUSE_MEMORY
+  s_cbranch_scc1 halt
+  s_lshl_b32 ttmp15, ttmp15, 3
+  s_load_dwordx2 s[2:3], s[0:1], ttmp15 glc
+  wait_for_message
+  s_cmp_eq_u64 s[2:3], 0  // not an AQL queue
+  s_cbranch_scc1 halt
+  s_load_dwordx2 s[0:1], s[2:3], INACTIVE_SIGNAL glc
+  wait_for_message
+  s_cmp_eq_u64 s[0:1], 0
+  s_cbranch_scc1 halt
+  s_add_u32 ttmp2, s0, SIGNAL_VALUE
+  s_addc_u32 ttmp3, s1, 0
+  s_mov_b32 ttmp0, 0  // the low half holds the firmware's codes
+  s_mov_b32 ttmp1, ttmp14
+  store_pair
+.else
   s_or_b32 m0, ttmp14, ttmp15
   s_nop 0  // a message may not follow a write of M0 at once
   s_sendmsg sendmsg(MSG_INTERRUPT)
   wait_for_message
+.endif
 
+halt:
   // Return halted, so that the queue can still be preempted and destroyed. A
   // wave halted on an s_endpgm cannot be saved, so move it to a safe place.
   s_bitset1_b32 ttmp12, HALT_BIT

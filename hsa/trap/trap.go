@@ -22,6 +22,7 @@ import (
 )
 
 //go:generate go run ../../internal/cmd/gencode -targets gfx90a,gfx942,gfx1010,gfx1030,gfx1100,gfx1200 -text -o trap-%s.bin trap.asm
+//go:generate go run ../../internal/cmd/gencode -targets gfx90a,gfx1010,gfx1030 -text -o fallback-%s.bin fallback.asm
 
 var (
 	//go:embed trap-gfx90a.bin
@@ -36,6 +37,12 @@ var (
 	trap11 []byte
 	//go:embed trap-gfx1200.bin
 	trap12 []byte
+	//go:embed fallback-gfx90a.bin
+	fallback90a []byte
+	//go:embed fallback-gfx1010.bin
+	fallback101 []byte
+	//go:embed fallback-gfx1030.bin
+	fallback103 []byte
 )
 
 // handlers has the code by the processor that it was built for. It is bare machine
@@ -49,6 +56,14 @@ var handlers = map[string][]byte{
 	"gfx1200": trap12,
 }
 
+// fallbacks has the handlers for a driver that passes no trap on. They take the TMA of
+// [kfd.GPU.SetTrapHandler]. ROCr has such a handler for the same chips, and no others.
+var fallbacks = map[string][]byte{
+	"gfx90a":  fallback90a,
+	"gfx1010": fallback101,
+	"gfx1030": fallback103,
+}
+
 // The handler records a wave's program counter in the page after its own, so that
 // it never writes to what an instruction cache may hold.
 const recordOffset, recordSize = 4096, 8
@@ -58,19 +73,23 @@ const recordOffset, recordSize = 4096, 8
 // handler, as [kfd.GPU.SetTrapHandler] describes, and a handler that is already
 // installed stays.
 //
-// If the driver cannot pass the handler's reports on, as before Linux 6.5, nothing
-// is installed and the error matches [errors.ErrUnsupported]. Kernels still run.
+// Some drivers cannot pass the handler's reports on, as before Linux 6.5. The handler
+// then tells only AQL queues, and a wait may take 200 ms to notice. On gfx942, gfx950
+// and from gfx11 on, it has no way to do that. There, and on a driver that reports no
+// faults at all, nothing is installed and the error matches [errors.ErrUnsupported].
+// Kernels still run.
 // [kfd.GPU.BlindSpots] lists what goes unreported even with the handler.
 func Install(g *kfd.GPU) error {
 	if g.Process() == nil {
 		return errors.New("the GPU is nil or was not made by Process.Acquire")
 	}
 	info := g.Info()
-	code := handler(gfx.Of(info.Target, info.Override))
+	chip := gfx.Of(info.Target, info.Override)
+	code := handler(chip, g.Process().ReportsTraps())
 	switch {
-	case code == nil:
+	case !chip.Supported():
 		return fmt.Errorf("%w: gokfd has no trap handler for %v, only for %s", errors.ErrUnsupported, info, gfx.SupportedNames())
-	case !g.Process().ReportsTraps():
+	case code == nil || g.Process().Capabilities().NoFaultReports:
 		return fmt.Errorf("%w: a trap handler on %v: %s", errors.ErrUnsupported, info, strings.Join(g.BlindSpots(kfd.AQL), "; "))
 	}
 	image := make([]byte, recordOffset+recordSize)
@@ -91,9 +110,12 @@ func PC(g *kfd.GPU) uint64 {
 }
 
 // handler returns the code for a chip, or nil if there is none.
-func handler(target *gfx.Target) []byte {
-	if !target.Supported() {
+func handler(target *gfx.Target, driverReports bool) []byte {
+	switch {
+	case !target.Supported():
 		return nil
+	case driverReports:
+		return handlers[target.Family.TrapCode]
 	}
-	return handlers[target.Family.TrapCode]
+	return fallbacks[target.Family.TrapCode]
 }

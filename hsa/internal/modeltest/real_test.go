@@ -7,6 +7,7 @@ import (
 
 	"github.com/gokfd/gokfd/gputest"
 	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/internal/peek"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
 )
 
@@ -27,7 +28,7 @@ func realMachine(t *testing.T) machine {
 		if !link.Atomics() {
 			m.cannot |= printing
 		}
-		if !d.KFD().Process().ReportsTraps() {
+		if peek.TrapHandler(d.KFD()) == nil {
 			m.cannot |= gpuFault
 		}
 	}

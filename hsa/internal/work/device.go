@@ -120,16 +120,22 @@ func (d *Device) prepare() error {
 	if err := s.signals.Share(d.gpu); err != nil {
 		return err
 	}
-	// Where the kernel passes no trap on, the handler would only halt the wave.
-	if s.process.ReportsTraps() {
-		if err := trap.Install(d.gpu); err != nil {
-			return err
-		}
+	if err := d.installTrapHandler(); err != nil {
+		return err
 	}
 	if s.timeline == nil {
 		return nil
 	}
 	_, err := d.readClock()
+	return err
+}
+
+// installTrapHandler does without a handler that could tell no one.
+func (d *Device) installTrapHandler() error {
+	err := trap.Install(d.gpu)
+	if errors.Is(err, errors.ErrUnsupported) && !d.system.process.ReportsTraps() {
+		return nil
+	}
 	return err
 }
 

@@ -14,10 +14,11 @@ import (
 
 const programs = "/usr/libexec/rocm/"
 
-// Debian builds its libraries for these. ROCm itself has dropped the old ones.
+// Debian builds its libraries for these. ROCm itself has dropped the old ones. On gfx90c,
+// Debian's HIP runs the code for gfx900.
 var (
 	currentGPUs = []string{"gfx1030", "gfx1100", "gfx90a"}
-	oldGPUs     = []string{"gfx900", "gfx906", "gfx908", "gfx1010"}
+	oldGPUs     = []string{"gfx900", "gfx906", "gfx908", "gfx90c", "gfx1010"}
 )
 
 var chosenGPUs = flag.String("gpus", "", "run on this `list` of profiles, not on each suite's own")

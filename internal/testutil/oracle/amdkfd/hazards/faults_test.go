@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/internal/peek"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
 )
 
@@ -48,7 +49,7 @@ func TestPageFaultSparesTheOtherGPU(t *testing.T) {
 
 func TestTrap(t *testing.T) {
 	r := newRig(t)
-	if !r.dev.KFD().Process().ReportsTraps() {
+	if peek.TrapHandler(r.dev.KFD()) == nil {
 		t.Skip("this kernel reports no traps")
 	}
 	r.ok(r.launch(r.stream, "trap", oneItem))
