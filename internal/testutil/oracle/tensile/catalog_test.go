@@ -32,6 +32,7 @@ type solution struct {
 		Value []predicate
 	}
 	SizeMapping struct {
+		WorkGroup             [3]int // the last is how many of its parts share a sum
 		MacroTile             [3]int // what a workgroup computes of D
 		DepthU                int    // the terms that one turn of the main loop sums
 		GlobalSplitU          int    // the workgroups that share a sum

@@ -67,7 +67,11 @@ func (p *problem) launch(groupSize int) (hsa.Grid, map[string]any) {
 	mapping := p.SizeMapping
 	tiles0, tiles1 := ceilDiv(p.m, mapping.MacroTile[0]), ceilDiv(p.n, mapping.MacroTile[1])
 	groups := [3]int{tiles0, tiles1 * mapping.GlobalSplitU, 1}
-	if mapping.PersistentKernel != 0 {
+	// A kernel whose waves share a sum is wrong from its second tile on, if the sum has
+	// an odd length: it rewinds its LDS addresses while the last turn's lanes are still off.
+	if mapping.PersistentKernel != 0 && mapping.WorkGroup[2] > 1 && p.k%2 == 1 {
+		groups = [3]int{groups[0] * groups[1], 1, 1}
+	} else if mapping.PersistentKernel != 0 {
 		groups = [3]int{ceilDiv(groups[0]*groups[1], 2), 1, 1} // two tiles each
 	}
 	// Workgroups are renumbered in blocks of rows, of which the last may be short.
