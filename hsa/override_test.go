@@ -77,23 +77,6 @@ func TestGfx906WithECCRefusesGenericCode(t *testing.T) {
 	r.loadAndAdd(vecadd.Bundle)
 }
 
-// No compiler of ours knows gfx1170, so its code here is earlier code under another number.
-func TestGfx1170RunsItsOwnCode(t *testing.T) {
-	const machOffset = 48
-	r := newModuleRig(t, gputest.Simulate(t, "gfx1170"))
-	_, err := r.dev.Load(vecadd.Bundle)
-	simtest.WantError(t, err, nil, "gfx1170")
-	for like, mach := range map[string]byte{"gfx1100": 0x5d, "gfx11-generic": 0x62} { // its own, and gfx11-7-generic
-		code := vecadd.Code(like)
-		code[machOffset] = mach
-		r.loadAndAdd(code)
-	}
-	x, got := rigBuffer[uint32](r, 1, 2), make([]uint32, 2)
-	r.ok(x.Fill(r.stream, 7)) // with the runtime's own kernels
-	r.ok(x.Download(r.ctx, r.stream, got))
-	r.equal([]uint32{7, 7}, got)
-}
-
 func TestOverrideDoesNotIntroduceANewFamily(t *testing.T) {
 	t.Setenv("HSA_OVERRIDE_GFX_VERSION", "12.0.1")
 	m := simtest.New(t, sim.Config{}, "gfx1201")

@@ -37,9 +37,6 @@ func (r *rig) roundTrip() {
 func TestEveryProfile(t *testing.T) {
 	for i, profile := range simtest.Profiles() {
 		t.Run(profile, func(t *testing.T) {
-			if vecadd.Missing(profile) != nil {
-				t.Setenv("HSA_OVERRIDE_GFX_VERSION", "11.0.0")
-			}
 			rigWith(t, simtest.New(t, sim.Config{Seed: uint64(i + 1)}, profile), hsa.WithOutput(nil, nil)).roundTrip()
 		})
 	}

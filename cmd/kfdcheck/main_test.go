@@ -84,8 +84,6 @@ func TestEveryProfilePasses(t *testing.T) {
 				skipped = []string{"preempt"}
 			case profile == "gfx1013":
 				skipped = []string{"runtime-enable", "sdma"}
-			case strings.HasPrefix(profile, "gfx117"):
-				skipped = []string{"runtime"}
 			}
 			if diff := cmp.Diff(skipped, names(r, check.Skip)); diff != "" || !r.Simulated || len(r.Results) < 49 {
 				t.Errorf("%d results, simulated = %v, skipped:\n%s", len(r.Results), r.Simulated, diff)

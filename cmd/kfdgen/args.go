@@ -10,10 +10,13 @@ import (
 	"github.com/gokfd/gokfd/loader"
 )
 
-// everyGPU returns the fewest targets whose code runs on every supported GPU.
+// everyGPU returns the fewest targets whose code runs on every supported GPU. It leaves
+// out those that would demand clang 23, which few machines have.
 func everyGPU() (targets []loader.Target) {
 	for _, name := range slices.Sorted(slices.Values(gfx.CodeTargets())) {
-		targets = append(targets, loader.Target{Processor: name})
+		if !gfx.ByName(name).NeedsLLVM23 {
+			targets = append(targets, loader.Target{Processor: name})
+		}
 	}
 	return targets
 }

@@ -36,7 +36,7 @@ func run(args []string, stdout, stderr io.Writer) (status int) {
 	c := cli.New("kfdgen", synopsis, examples, stdout, stderr)
 	defer c.Finish(&status)
 	j := job{targets: everyGPU(), stderr: stderr}
-	c.Func("targets", "compile for these `targets`, such as gfx1100, separated by commas (default: a set that covers every supported GPU that LLVM 22 can compile for)", j.setTargets)
+	c.Func("targets", "compile for these `targets`, such as gfx1100, separated by commas (default: a set that covers every supported GPU but gfx1170 and gfx1171, which need gfx11-7-generic and clang 23)", j.setTargets)
 	c.StringVar(&j.output, "o", "", "write the bindings to `FILE.go` (default: NAME_gen.go, in lower case)")
 	c.StringVar(&j.compiler, "cc", "", "compile with this clang or hipcc `program` (default: the first found that knows the targets)")
 	join := c.Bool("join", false, "join the sources into one text and compile that, as OpenCL does with a program's sources")

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/gokfd/gokfd/internal/cli"
-	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/internal/testutil/clitest"
 	"github.com/gokfd/gokfd/loader"
 	"github.com/gokfd/gokfd/sim"
@@ -102,7 +101,7 @@ func TestDefaultTargetsCoverEveryProfile(t *testing.T) {
 		for _, ecc := range []loader.Feature{loader.Off, loader.On} {
 			device := loader.Target{Processor: name, SRAMECC: ecc}
 			runs := slices.ContainsFunc(everyGPU(), func(code loader.Target) bool { return code.RunsOn(device) })
-			if gfx.ByName(name).HasCode() && !runs {
+			if !runs && !strings.HasPrefix(name, "gfx117") {
 				t.Errorf("none of %v runs on %v", everyGPU(), device)
 			}
 		}

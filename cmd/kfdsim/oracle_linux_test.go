@@ -187,9 +187,6 @@ func TestOracleOwnCommands(t *testing.T) {
 		t.Helper()
 		args[0] = filepath.Join(bin, args[0])
 		command := rocmtest.Command{Flags: strings.SplitN(flags, " ", 2), Args: args}
-		if strings.Contains(flags, "gfx117") { // which no compiler of ours knows
-			command.Env = []string{"HSA_OVERRIDE_GFX_VERSION=11.0.0"}
-		}
 		out := kfdsim.Run(t, command)
 		if !regexp.MustCompile(want).Match(out) {
 			t.Errorf("kfdsim %s %v: the output does not match %q:\n%s", flags, args, want, out)

@@ -45,7 +45,7 @@ func (j *job) run(driver ioctl.Driver) (err error) {
 	if j.compile || code == nil {
 		result, err := hiprtc.Compile(hiprtc.Program{Source: vecadd.Source, Name: "vecadd.hip", Target: dev.Target().String()})
 		if err != nil {
-			return errors.Join(err, vecadd.Missing(dev.Target().Processor))
+			return err
 		}
 		fmt.Fprintf(j.out, "compiled for %v with hipRTC\n", dev.Target())
 		code = result.Code

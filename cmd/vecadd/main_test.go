@@ -93,11 +93,6 @@ func TestCommand(t *testing.T) {
 
 func TestEveryProfile(t *testing.T) {
 	for _, profile := range simtest.AllProfiles() {
-		override := ""
-		if vecadd.Missing(profile) != nil {
-			override = "11.0.0"
-		}
-		t.Setenv("HSA_OVERRIDE_GFX_VERSION", override)
 		var out strings.Builder
 		if status := run([]string{"-sim", profile}, nil, &out, &out); status != 0 {
 			t.Errorf("%s: exit status %d: %s", profile, status, &out)

@@ -18,6 +18,7 @@ import (
 func TestOracleTrapHandlers(t *testing.T) {
 	testenv.Program(t, "clang-22")
 	testenv.Tool(t, "rocm")
+	testenv.Tool(t, "llvm23")
 	checkHandlers(t, "trap.asm", true)
 	checkHandlers(t, "fallback.asm", false)
 }
@@ -25,7 +26,7 @@ func TestOracleTrapHandlers(t *testing.T) {
 func checkHandlers(t *testing.T, source string, driverReports bool) {
 	var chips []string
 	for mach := range 256 {
-		if chip := gfx.ByMach(uint8(mach)); handler(chip, driverReports) != nil && !chip.Unbuilt {
+		if chip := gfx.ByMach(uint8(mach)); handler(chip, driverReports) != nil {
 			chips = append(chips, chip.Name)
 		}
 	}

@@ -156,15 +156,16 @@ var (
 )
 
 var (
-	vega  = &Family{Generation: gfx9, BlitCode: generic9, TrapCode: "gfx90a", NoRsrc3: true, AnyEngine: true, EarlyPolls: true}
-	cdna1 = &Family{Generation: gfx9, BlitCode: "gfx908", TrapCode: "gfx90a", NoRsrc3: true, SeparateAGPRs: true, AnyEngine: true, EarlyPolls: true}
-	cdna2 = &Family{Generation: gfx9, BlitCode: "gfx90a", TrapCode: "gfx90a", DownloadEngine: 1, Engine0OnlyUploads: true, LongCopies: true, ArgsMayBeInVRAM: true}
-	cdna3 = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, NoEOP: true, ArgsInVRAM: true}
-	cdna4 = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, LDSUnit: 1280, ArgsInVRAM: true, StaleCoherent: true}
-	rdna1 = &Family{Generation: gfx10, BlitCode: generic101, TrapCode: "gfx1010", VGPRBlocks: 128, DownloadEngine: 1, NoHDPFlush: true}
-	rdna2 = &Family{Generation: gfx10, BlitCode: generic103, TrapCode: "gfx1030", DownloadEngine: 1, LongCopies: true}
-	rdna3 = &Family{Generation: gfx11, BlitCode: generic11, TrapCode: "gfx1100", DownloadEngine: 1, LongCopies: true}
-	rdna4 = &Family{Generation: gfx12, BlitCode: generic12, TrapCode: "gfx1200", DownloadEngine: 1, LongCopies: true}
+	vega    = &Family{Generation: gfx9, BlitCode: generic9, TrapCode: "gfx90a", NoRsrc3: true, AnyEngine: true, EarlyPolls: true}
+	cdna1   = &Family{Generation: gfx9, BlitCode: "gfx908", TrapCode: "gfx90a", NoRsrc3: true, SeparateAGPRs: true, AnyEngine: true, EarlyPolls: true}
+	cdna2   = &Family{Generation: gfx9, BlitCode: "gfx90a", TrapCode: "gfx90a", DownloadEngine: 1, Engine0OnlyUploads: true, LongCopies: true, ArgsMayBeInVRAM: true}
+	cdna3   = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, NoEOP: true, ArgsInVRAM: true}
+	cdna4   = &Family{Generation: gfx9, BlitCode: generic94, TrapCode: "gfx942", UploadEngine: 1, DownloadEngine: 2, LDSUnit: 1280, ArgsInVRAM: true, StaleCoherent: true}
+	rdna1   = &Family{Generation: gfx10, BlitCode: generic101, TrapCode: "gfx1010", VGPRBlocks: 128, DownloadEngine: 1, NoHDPFlush: true}
+	rdna2   = &Family{Generation: gfx10, BlitCode: generic103, TrapCode: "gfx1030", DownloadEngine: 1, LongCopies: true}
+	rdna3   = &Family{Generation: gfx11, BlitCode: generic11, TrapCode: "gfx1100", DownloadEngine: 1, LongCopies: true}
+	gfx117x = &Family{Generation: gfx11, BlitCode: generic117, TrapCode: "gfx1100", DownloadEngine: 1, LongCopies: true}
+	rdna4   = &Family{Generation: gfx12, BlitCode: generic12, TrapCode: "gfx1200", DownloadEngine: 1, LongCopies: true}
 )
 
 // NearestGeneration returns the generation with a major number, or the nearest

@@ -41,8 +41,8 @@ type Target struct {
 	PaddedSDMA bool
 	// NoSDMA is set when ROCr makes no SDMA queue on the chip.
 	NoSDMA bool
-	// Unbuilt marks a processor that LLVM 22 lacks.
-	Unbuilt bool
+	// NeedsLLVM23 marks a processor that LLVM 22 lacks.
+	NeedsLLVM23 bool
 	// Preview marks a chip that never shipped, and has no device code.
 	Preview bool
 	// APU marks a chip that is always part of a CPU. See [IsAPU].
@@ -71,10 +71,6 @@ func (t *Target) Known() bool { return t != nil && t.Family != nil }
 // Supported reports whether gokfd can dispatch to the chip. t may be nil.
 func (t *Target) Supported() bool { return t.Known() && !t.Preview }
 
-// HasCode reports whether LLVM 22, which builds gokfd's kernels, has a target whose
-// code the chip runs.
-func (t *Target) HasCode() bool { return !t.code().Unbuilt }
-
 // code returns the most general processor whose code the chip runs in all its modes.
 func (t *Target) code() *Target {
 	if t.GenericNeedsECCOff {
@@ -83,12 +79,11 @@ func (t *Target) code() *Target {
 	return ByName(cmp.Or(t.Generic, t.Name))
 }
 
-// CodeTargets returns the fewest processors whose code runs on every supported
-// chip, but for those that LLVM 22 lacks.
+// CodeTargets returns the fewest processors whose code runs on every supported chip.
 func CodeTargets() (names []string) {
 	for i := range targets {
 		chip := &targets[i]
-		if chip.Supported() && chip.HasCode() && !slices.Contains(names, chip.code().Name) {
+		if chip.Supported() && !slices.Contains(names, chip.code().Name) {
 			names = append(names, chip.code().Name)
 		}
 	}
@@ -174,11 +169,11 @@ func SupportedNames() string {
 	return strings.Join(runs[:len(runs)-1], ", ") + " and " + runs[len(runs)-1]
 }
 
-// Model returns the chip that one which has no row or no code had best pass as, or nil:
+// Model returns the chip that one which has no row had best pass as, or nil:
 // the first that differs from it only in the step, or else the first of its generation.
 func Model(chip Versioned) *Target {
 	for _, scale := range []int{100, 10000} {
-		t := find(func(t *Target) bool { return t.Supported() && t.HasCode() && t.Version/scale == chip.Version()/scale })
+		t := find(func(t *Target) bool { return t.Supported() && t.Version/scale == chip.Version()/scale })
 		if t != nil && Of(chip, Version(t.Version)) != nil {
 			return t
 		}

@@ -60,7 +60,7 @@ func TestAnOverrideIntroducesOnlyNewChipsOfKnownFamilies(t *testing.T) {
 }
 
 func TestANewChipHasAModelOnlyInAKnownFamily(t *testing.T) {
-	for chip, want := range map[Version]string{110509: "11.5.0", 110702: "11.0.0", 100307: "10.3.0", 120002: "12.0.0", 120509: "", 130100: "", 80009: ""} {
+	for chip, want := range map[Version]string{110509: "11.5.0", 110702: "11.7.0", 100307: "10.3.0", 120002: "12.0.0", 120509: "", 130100: "", 80009: ""} {
 		got := ""
 		if model := Model(chip); model != nil {
 			got = model.Override()

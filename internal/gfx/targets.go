@@ -68,11 +68,11 @@ var targets = [...]Target{
 	{Name: "gfx1151", Version: 110501, Mach: 0x4a, Generic: generic11, Family: rdna3, VGPRFile: mediumVGPRFile, OldVGPRFile: smallVGPRFile, APU: true},
 	{Name: "gfx1152", Version: 110502, Mach: 0x55, Generic: generic11, Family: rdna3, VGPRFile: smallVGPRFile, APU: true},
 	{Name: "gfx1153", Version: 110503, Mach: 0x58, Generic: generic11, Family: rdna3, VGPRFile: smallVGPRFile, APU: true},
-	{Name: "gfx1154", Version: 110504, Mach: 0x57, Generic: generic11, Family: rdna3, VGPRFile: smallVGPRFile, APU: true, Unbuilt: true},
+	{Name: "gfx1154", Version: 110504, Mach: 0x57, Generic: generic11, Family: rdna3, VGPRFile: smallVGPRFile, APU: true, NeedsLLVM23: true},
 	// These differ from gfx11-generic in floats and matrices, which the runtime's own
 	// code does not use. ROCr too gives them that of every gfx11.
-	{Name: "gfx1170", Version: 110700, Mach: 0x5d, Generic: generic117, Family: rdna3, VGPRFile: smallVGPRFile, APU: true, Unbuilt: true},
-	{Name: "gfx1171", Version: 110701, Mach: 0x5e, Generic: generic117, Family: rdna3, VGPRFile: smallVGPRFile, APU: true, Unbuilt: true},
+	{Name: "gfx1170", Version: 110700, Mach: 0x5d, Generic: generic117, Family: gfx117x, VGPRFile: smallVGPRFile, APU: true, NeedsLLVM23: true},
+	{Name: "gfx1171", Version: 110701, Mach: 0x5e, Generic: generic117, Family: gfx117x, VGPRFile: smallVGPRFile, APU: true, NeedsLLVM23: true},
 
 	{Name: "gfx1200", Version: 120000, Mach: 0x48, Generic: generic12, Family: rdna4, VGPRFile: mediumVGPRFile},
 	{Name: "gfx1201", Version: 120001, Mach: 0x4e, Generic: generic12, Family: rdna4, VGPRFile: mediumVGPRFile},
@@ -85,6 +85,6 @@ var targets = [...]Target{
 	{Name: generic101, Mach: 0x52},
 	{Name: generic103, Mach: 0x53},
 	{Name: generic11, Mach: 0x54},
-	{Name: generic117, Mach: 0x62, Unbuilt: true},
+	{Name: generic117, Mach: 0x62, NeedsLLVM23: true},
 	{Name: generic12, Mach: 0x59},
 }

@@ -7,9 +7,7 @@ package vecadd
 import (
 	"bytes"
 	_ "embed"
-	"fmt"
 
-	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/loader"
 )
 
@@ -43,15 +41,4 @@ func Code(processor string) []byte {
 		}
 	}
 	return nil
-}
-
-// Missing says why [Bundle] has no code for a supported chip, and what to do
-// about it. It returns nil if there is some.
-func Missing(processor string) error {
-	chip := gfx.ByName(processor)
-	if !chip.Supported() || chip.HasCode() {
-		return nil
-	}
-	model := gfx.Model(gfx.Version(chip.Version))
-	return fmt.Errorf("gokfd's compilers predate %s; HSA_OVERRIDE_GFX_VERSION=%s runs the kernel for %s on it", processor, model.Override(), model.Name)
 }

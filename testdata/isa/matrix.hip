@@ -9,7 +9,7 @@ constexpr int lanes = 64, inputs = 4, outputs = 4;
 #define MULTIPLY(a, b, c) __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, c, 0, 0, 0)
 __device__ int firstInput(int lane) { return lane / 16 * inputs; }
 __device__ int outputRow(int lane, int n) { return lane / 16 * outputs + n; }
-#elif defined(__GFX11__)
+#elif defined(__GFX11__) && !defined(__gfx1170__)
 constexpr int lanes = 32, inputs = 16, outputs = 8;
 #define MULTIPLY __builtin_amdgcn_wmma_f32_16x16x16_f16_w32
 __device__ int firstInput(int) { return 0; }

@@ -11,7 +11,7 @@ import (
 )
 
 // A gfx906 takes the generic code even with sramecc on, since that has no load of half a register.
-//go:generate go run ../../../internal/cmd/gencode -targets gfx9-generic,gfx908,gfx90a,gfx9-4-generic,gfx10-1-generic,gfx10-3-generic,gfx11-generic,gfx12-generic -compiler clang -o blit-%s.hsaco blit.hip
+//go:generate go run ../../../internal/cmd/gencode -targets gfx9-generic,gfx908,gfx90a,gfx9-4-generic,gfx10-1-generic,gfx10-3-generic,gfx11-generic,gfx11-7-generic,gfx12-generic -compiler clang -o blit-%s.hsaco blit.hip
 
 var (
 	//go:embed blit-gfx9-generic.hsaco
@@ -28,6 +28,8 @@ var (
 	blit103 []byte
 	//go:embed blit-gfx11-generic.hsaco
 	blit11 []byte
+	//go:embed blit-gfx11-7-generic.hsaco
+	blit117 []byte
 	//go:embed blit-gfx12-generic.hsaco
 	blit12 []byte
 )
@@ -41,6 +43,7 @@ var blitCode = map[string][]byte{
 	"gfx10-1-generic": blit101,
 	"gfx10-3-generic": blit103,
 	"gfx11-generic":   blit11,
+	"gfx11-7-generic": blit117,
 	"gfx12-generic":   blit12,
 }
 

@@ -13,10 +13,9 @@ import (
 	"github.com/gokfd/gokfd/loader"
 )
 
-// supported has the chips for which gokfd's compilers have a target.
 var supported = func() (names []string) {
 	for mach := range 256 {
-		if chip := gfx.ByMach(uint8(mach)); chip.Supported() && chip.HasCode() {
+		if chip := gfx.ByMach(uint8(mach)); chip.Supported() {
 			names = append(names, chip.Name)
 		}
 	}

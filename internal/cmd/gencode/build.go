@@ -48,7 +48,7 @@ func (b *builder) generate(output string, targets []string, separate, compress b
 		if separate {
 			shrunk = strings.ReplaceAll(output, "%s", strings.ReplaceAll(target, ":", "_"))
 		}
-		if err := llvm("llvm-objcopy", append(shrink, object, shrunk)...); err != nil {
+		if err := llvm("llvm-objcopy-22", append(shrink, object, shrunk)...); err != nil {
 			return err
 		}
 		if err := os.Chmod(shrunk, 0o644); err != nil {
@@ -63,7 +63,7 @@ func (b *builder) generate(output string, targets []string, separate, compress b
 	if compress {
 		bundler = append(bundler, "-compress", "-compression-level=19")
 	}
-	return llvm("clang-offload-bundler", append(bundler, "-targets="+strings.Join(ids, ","))...)
+	return llvm("clang-offload-bundler-22", append(bundler, "-targets="+strings.Join(ids, ","))...)
 }
 
 // noPathHash keeps a hash of the source's path out of the symbol table.
@@ -89,9 +89,9 @@ func (b *builder) compile(object, target string) error {
 	}
 	libraries := "-nogpulib"
 	if b.deviceLibs {
-		libraries = "--rocm-device-lib-path=" + filepath.Join(testenv.ToolsDir(), "rocm-device-libs", "lib", "amdgcn", "bitcode")
+		libraries = "--rocm-device-lib-path=" + testenv.DeviceLibraries(target)
 	}
-	return llvm("clang", slices.Concat(args, []string{libraries, "-Wno-unused-command-line-argument"},
+	return llvm(testenv.LLVM("clang", target), slices.Concat(args, []string{libraries, "-Wno-unused-command-line-argument"},
 		b.options, []string{b.source, "-o", object})...)
 }
 
@@ -142,9 +142,9 @@ func (b *builder) hiprtc(object, target string) error {
 	return os.WriteFile(object, r.Code, 0o600)
 }
 
-// llvm runs one of LLVM 22's programs.
-func llvm(name string, args ...string) error {
-	cmd := exec.Command(name+"-22", args...)
+// llvm runs one of LLVM's programs.
+func llvm(program string, args ...string) error {
+	cmd := exec.Command(program, args...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("%s: %w", cmd, err)

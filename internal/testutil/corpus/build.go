@@ -13,7 +13,7 @@ type Build struct {
 	Target string
 	Level  string // "O0" or "O3"
 	Wave64 bool   // on a target whose default is 32 lanes
-	Clang  bool   // by clang-22, not hipRTC
+	Clang  bool   // by clang, not hipRTC
 	// Generic builds, which only clang can make, are for the generic processor that covers Target.
 	Generic bool
 }
@@ -25,8 +25,8 @@ var Targets = []string{"gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1
 var OldTargets = []string{"gfx900", "gfx908", "gfx1010"}
 
 // Matrix returns the builds that the tests use by default: Targets at both levels,
-// OldTargets optimised, RDNA2 to RDNA4 in wave64, and RDNA3.5 and RDNA4 by clang
-// too, which uses more of their instructions.
+// OldTargets optimised, RDNA2 to RDNA4 in wave64, RDNA3.5 and RDNA4 by clang
+// too, which uses more of their instructions, and gfx1170, which only clang knows.
 func Matrix() []Build {
 	var builds []Build
 	for _, target := range Targets {
@@ -39,7 +39,14 @@ func Matrix() []Build {
 	for _, target := range []string{"gfx1030", "gfx1100", "gfx1201"} {
 		builds = append(builds, Build{Target: target, Level: "O3", Wave64: true})
 	}
-	return append(builds, Build{Target: "gfx1151", Level: "O3", Clang: true}, Build{Target: "gfx1201", Level: "O3", Clang: true})
+	return append(builds, clangBuilds("O3", "gfx1151", "gfx1170", "gfx1201")...)
+}
+
+func clangBuilds(level string, targets ...string) (builds []Build) {
+	for _, target := range targets {
+		builds = append(builds, Build{Target: target, Level: level, Clang: true})
+	}
+	return builds
 }
 
 // WholeMatrix returns Matrix, the rest of OldTargets' builds, each other set of
@@ -52,8 +59,11 @@ func WholeMatrix() []Build {
 	for _, target := range []string{"gfx904", "gfx906", "gfx1012", "gfx1013"} {
 		builds = append(builds, Build{Target: target, Level: "O3"})
 	}
+	builds = append(builds, clangBuilds("O0", "gfx1170")...)
+	builds = append(builds, clangBuilds("O3", "gfx1154")...)
+	builds = append(builds, Build{Target: "gfx1170", Level: "O3", Clang: true, Wave64: true})
 	// Not gfx906: gfx9-generic code loads halves of registers, which its SRAM ECC breaks.
-	for _, target := range []string{"gfx90c", "gfx950", "gfx1012", "gfx1036", "gfx1154", "gfx1201"} {
+	for _, target := range []string{"gfx90c", "gfx950", "gfx1012", "gfx1036", "gfx1154", "gfx1171", "gfx1201"} {
 		builds = append(builds, Build{Target: target, Level: "O3", Generic: true})
 	}
 	return builds

@@ -13,9 +13,10 @@ import (
 	"time"
 
 	"github.com/gokfd/gokfd/hiprtc"
+	"github.com/gokfd/gokfd/internal/testutil/testenv"
 )
 
-// Clang is the compiler for the host, and for targets that hipRTC lacks.
+// Clang is the compiler for the host.
 const Clang = "clang++-22"
 
 // A Toolchain compiles programs, and keeps what it compiled on disk.
@@ -23,7 +24,6 @@ type Toolchain struct {
 	dir, tools string
 	rtc        *hiprtc.Compiler
 	cache      string
-	version    []byte // clang's
 }
 
 // NewToolchain finds the compilers. dir is the corpus's directory, and tools
@@ -34,7 +34,7 @@ func NewToolchain(ctx context.Context, dir, tools string) (*Toolchain, error) {
 	if t.rtc, err = hiprtc.OpenLibrary(filepath.Join(tools, "rocm", "lib", "libhiprtc.so")); err != nil {
 		return nil, err
 	}
-	if t.version, err = output(exec.CommandContext(ctx, Clang, "--version"), nil); err != nil {
+	if _, err := output(exec.CommandContext(ctx, Clang, "--version"), nil); err != nil {
 		return nil, err
 	}
 	t.CacheIn(filepath.Join(tools, "corpus-cache"))
@@ -56,8 +56,12 @@ func output(cmd *exec.Cmd, input []byte) ([]byte, error) {
 }
 
 // clang compiles source, unless it has before, and returns the path of the result.
-func (t *Toolchain) clang(ctx context.Context, source string, args ...string) (string, error) {
-	key := sha256.Sum256(fmt.Appendf(nil, "%s %q %s", t.version, args, source))
+func (t *Toolchain) clang(ctx context.Context, compiler, source string, args ...string) (string, error) {
+	version, err := output(exec.CommandContext(ctx, compiler, "--version"), nil)
+	if err != nil {
+		return "", err
+	}
+	key := sha256.Sum256(fmt.Appendf(nil, "%s %q %s", version, args, source))
 	path := filepath.Join(t.cache, fmt.Sprintf("clang-%x", key[:16]))
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
@@ -71,7 +75,7 @@ func (t *Toolchain) clang(ctx context.Context, source string, args ...string) (s
 	}
 	defer os.RemoveAll(work)
 	made := filepath.Join(work, "out")
-	cmd := exec.CommandContext(ctx, Clang, append([]string{"-w", "-o", made}, args...)...)
+	cmd := exec.CommandContext(ctx, compiler, append([]string{"-w", "-o", made}, args...)...)
 	if _, err := output(cmd, []byte(source)); err != nil {
 		return "", err
 	}
@@ -99,9 +103,9 @@ func (t *Toolchain) Compile(ctx context.Context, p *Program, b Build) ([]byte, e
 	if err != nil {
 		return nil, err
 	}
-	path, err := t.clang(ctx, header+p.Source, append(options,
+	path, err := t.clang(ctx, testenv.LLVM("clang++", processor), header+p.Source, append(options,
 		"--offload-arch="+processor, "--offload-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-cuid=corpus",
-		"--rocm-device-lib-path="+filepath.Join(t.tools, "rocm-device-libs", "lib", "amdgcn", "bitcode"),
+		"--rocm-device-lib-path="+testenv.DeviceLibraries(processor),
 		"-D__HIPCC_RTC__", fmt.Sprint("-D__AMDGCN_WAVEFRONT_SIZE=", b.Wave()), "-x", "hip", "-")...)
 	if err != nil {
 		return nil, err
@@ -151,7 +155,7 @@ func (t *Toolchain) Expect(ctx context.Context, p *Program, wave int) ([]Result,
 	for _, c := range p.Cases {
 		source += fmt.Sprintf("{%q, host::bind(%[1]s)},\n", c.Kernel)
 	}
-	path, err := t.clang(ctx, source+"}); }\n", "-std=c++17", "-O0", "-ffp-contract=off", "-fexcess-precision=16",
+	path, err := t.clang(ctx, Clang, source+"}); }\n", "-std=c++17", "-O0", "-ffp-contract=off", "-fexcess-precision=16",
 		"-fsanitize=undefined", "-fsanitize-trap=undefined", "-x", "c++", "-")
 	if err != nil {
 		return nil, err
@@ -173,5 +177,5 @@ func (t *Toolchain) HIPRunner(ctx context.Context) (string, error) {
 		return "", err
 	}
 	lib := filepath.Join(t.tools, "rocm", "lib")
-	return t.clang(ctx, source, "-std=c++20", "-x", "c++", "-", "-L"+lib, "-Wl,-rpath,"+lib, "-lamdhip64")
+	return t.clang(ctx, Clang, source, "-std=c++20", "-x", "c++", "-", "-L"+lib, "-Wl,-rpath,"+lib, "-lamdhip64")
 }

@@ -46,7 +46,7 @@ var belowWork = []string{"hsa/internal/mem", "hsa/internal/kernarg", "hsa/intern
 
 // isProduct reports whether users build or import a package, or one that it serves.
 func isProduct(pkg string) bool {
-	forContributors := []string{"internal/testutil/", "internal/cmd/", "bench", "hsa/internal/modeltest", "examples/internal/exampletest"}
+	forContributors := []string{"internal/testutil/", "internal/cmd/", "bench", "hsa/internal/modeltest", "examples/internal/exampletest", "sim/internal/isa/asm/gen"}
 	return !slices.ContainsFunc(forContributors, func(prefix string) bool { return strings.HasPrefix(pkg, prefix) })
 }
 

@@ -175,11 +175,7 @@ func (c *core) fetch(pc uint64) (*asm.Inst, []byte) {
 		if err == nil {
 			return in, code[:in.Size]
 		}
-		switch {
-		case errors.Is(err, asm.ErrTruncated):
-		case errors.Is(err, asm.ErrUnknownOpcode) && c.isTooNew():
-			panic(c.unimplemented(tooNew))
-		default:
+		if !errors.Is(err, asm.ErrTruncated) {
 			panic(illegalInstruction)
 		}
 	}

@@ -8,7 +8,7 @@
 //
 //   - asm: The decoder. sets.go gives each processor its instruction set; layout.go
 //     places the fields; opcodes.txt gives each opcode's name and operands.
-//   - asm/gen: Writes opcodes.txt, by having llvm-mc-22 disassemble every opcode with a
+//   - asm/gen: Writes opcodes.txt, by having llvm-mc disassemble every opcode with a
 //     different register in each field
 //   - matrix, matrix.go: The matrix product and the transposing loads, with their lane
 //     layouts as tables in layouts.go and transpose.go

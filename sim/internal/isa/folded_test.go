@@ -16,6 +16,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gokfd/gokfd/internal/gfx"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/loader"
 	"github.com/gokfd/gokfd/sim/internal/isa/fp"
@@ -257,7 +258,7 @@ ret void
 
 // Without ECC the compiler uses loads of half a register. On gfx12 it names
 // halves only if asked to, and the corpus covers the other way.
-var builds = flag.String("builds", "gfx90a -mattr=-sramecc,gfx950,gfx1030,gfx1100,gfx1201 -mattr=+real-true16",
+var builds = flag.String("builds", "gfx90a -mattr=-sramecc,gfx950,gfx1030,gfx1100,gfx1170,gfx1201 -mattr=+real-true16",
 	"`list` of targets for TestOracleFoldedExpressions, each with any options for llc")
 
 // TestOracleFoldedExpressions holds the interpreter to LLVM from both sides:
@@ -288,9 +289,30 @@ func TestOracleFoldedExpressions(t *testing.T) {
 	}
 }
 
+// codeGenerator returns the command that turns IR into an object. LLVM 23 comes with no
+// llc, so its clang stands in, with the optimizer off.
+func codeGenerator(target string, options []string) []string {
+	if !gfx.ByName(target).NeedsLLVM23 {
+		return append([]string{"llc-22", "-mtriple=amdgcn-amd-amdhsa", "-mcpu=" + target, "-filetype=obj"}, options...)
+	}
+	command := []string{
+		testenv.LLVM("clang", target), "-cc1", "-triple", "amdgcn-amd-amdhsa", "-target-cpu", target,
+		"-emit-obj", "-O2", "-disable-llvm-passes", "-x", "ir",
+	}
+	for _, option := range options {
+		if feature, ok := strings.CutPrefix(option, "-mattr="); ok {
+			command = append(command, "-target-feature", feature)
+		} else {
+			command = append(command, "-mllvm", option)
+		}
+	}
+	return command
+}
+
 func compileIR(t *testing.T, ir, target string, options ...string) *loader.CodeObject {
 	object, linked := filepath.Join(t.TempDir(), "k.o"), filepath.Join(t.TempDir(), "k.hsaco")
-	tool(t, ir, "llc-22", append(options, "-mtriple=amdgcn-amd-amdhsa", "-mcpu="+target, "-filetype=obj", "-o", object)...)
+	command := codeGenerator(target, options)
+	tool(t, ir, command[0], append(command[1:], "-o", object)...)
 	tool(t, "", "ld.lld-22", "-shared", "-o", linked, object)
 	code, err := os.ReadFile(linked)
 	if err != nil {

@@ -81,30 +81,20 @@ func TestRegistersAreAllocatedInFours(t *testing.T) {
 	wantViolation(t, snippet(t, "gfx908", "v_mov_b32 v8, 0", twoGranules).finish(), RegisterOutOfRange)
 }
 
-func TestGFX117xRunsOnlyWhatItShares(t *testing.T) {
-	run := func(assembledFor, source string) (*bench, error) {
-		noClampBit := func(d *Dispatch) { d.Descriptor[50] &^= 1 << 5 }
-		b := newBench(t, "gfx1170", assemble(t, assembledFor, source+"; s_endpgm"), 1, noClampBit)
-		return b, b.finish()
-	}
-	const shared = "s_max_f32 s2, 1.0, 2.0; v_max_u32 v1, 3, v0; v_mov_b32 v2, -1; v_add_f32 v2, v2, v2 clamp"
-	b, err := run("gfx1151", shared)
-	if err != nil {
+// The descriptor sets the bit for IEEE mode and clears that for clamping NaN.
+func TestGFX117xIgnoresTheModesThatItLacks(t *testing.T) {
+	const source = "v_mov_b32 v2, -1; v_add_f32 v2, v2, v2 clamp; v_mov_b32 v3, 0x7f800001; v_max_f32 v3, 1.0, v3"
+	noClampBit := func(d *Dispatch) { d.Descriptor[50] &^= 1 << 5 }
+	b := newBench(t, "gfx1170", assemble(t, "gfx1170", source+"; s_endpgm"), 1, noClampBit)
+	if err := b.finish(); err != nil {
 		t.Fatal(err)
 	}
-	b.expect(t, shared, "s2=2.0 v1[0]=3 v2=0")
+	b.expect(t, source, "v2=0 v3=1.0")
+}
 
-	for source, assembledFor := range map[string]string{
-		"v_max_f32 v1, v2, v3":                                      "gfx1151",
-		"v_dual_mov_b32 v1, v2 :: v_dual_min_f32 v2, v1, v3":        "gfx1151",
-		"v_wmma_f32_16x16x16_f16 v[0:7], v[8:15], v[16:23], v[0:7]": "gfx1151",
-		"v_cvt_f32_fp8 v1, v2":                                      "gfx1201",
-	} {
-		if _, err := run(assembledFor, source); err == nil || !strings.Contains(err.Error(), tooNew) {
-			t.Errorf("%s: got %v, want an error that says %q", source, err, tooNew)
-		}
-	}
-	if _, err := run("gfx1151", "v_dot2acc_f32_f16 v1, v2, v3"); err == nil || !strings.Contains(err.Error(), illegalInstruction.String()) {
-		t.Errorf("v_dot2acc_f32_f16: got %v, want an illegal instruction", err)
+func TestGFX117xLacksWhatItDropped(t *testing.T) {
+	b := newBench(t, "gfx1170", assemble(t, "gfx1151", "v_dot2acc_f32_f16 v1, v2, v3; s_endpgm"), 1)
+	if err := b.finish(); err == nil || !strings.Contains(err.Error(), illegalInstruction.String()) {
+		t.Errorf("got %v, want an illegal instruction", err)
 	}
 }

@@ -13,12 +13,12 @@ import (
 	"github.com/gokfd/gokfd/sim/internal/isa/asm"
 )
 
-//go:generate go run ../../../internal/cmd/gencode -compress -targets families,gfx900,gfx908,gfx1010 -o ../../../testdata/isa/kernels.bundle ../../../testdata/isa/kernels.hip
+//go:generate go run ../../../internal/cmd/gencode -compress -targets families,gfx900,gfx908,gfx1010,gfx1170 -o ../../../testdata/isa/kernels.bundle ../../../testdata/isa/kernels.hip
 //go:generate go run ../../../internal/cmd/gencode -compress -targets gfx1010,gfx1030,gfx1100,gfx1201 -o ../../../testdata/isa/wave64.bundle ../../../testdata/isa/kernels.hip -mwavefrontsize64
 //go:generate go run ../../../internal/cmd/gencode -compress -targets gfx90a,gfx942 -compiler clang -o ../../../testdata/isa/preload.bundle ../../../testdata/isa/kernels.hip -mllvm -amdgpu-kernarg-preload-count=8
 //go:generate go run ../../../internal/cmd/gencode -compress -targets gfx900,gfx90a,gfx1100 -o ../../../testdata/isa/flush.bundle ../../../testdata/isa/kernels.hip -fgpu-flush-denormals-to-zero
 
-var targets = []string{"gfx900", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1030", "gfx1100", "gfx1151", "gfx1201"}
+var targets = []string{"gfx900", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1030", "gfx1100", "gfx1151", "gfx1170", "gfx1201"}
 
 var errUnmapped = errors.New("not mapped")
 

@@ -57,7 +57,7 @@ func parseDescriptor(b *[64]byte, addr uint64, set *asm.Set) descriptor {
 		groupInfo:   field(rsrc2, 10, 1) != 0,
 		itemIDCount: min(int(field(rsrc2, 11, 2))+1, 3),
 	}
-	if set.Family != asm.GFX12 {
+	if !set.LikeRDNA4 {
 		k.mode |= field(rsrc1, 21, 1)*modeClampNaN | field(rsrc1, 23, 1)*modeIEEE
 	}
 	granule := 8
@@ -108,9 +108,6 @@ func newLaunch(d *Dispatch) (*launch, error) {
 		l.reported = new(sync.Map)
 	}
 	l.descriptor = parseDescriptor(&d.Descriptor, d.DescriptorAddr, set)
-	if d.isTooNew() { // it has neither bit, and clamps as RDNA4 does
-		l.mode = l.mode&^modeIEEE | modeClampNaN
-	}
 	items := 1
 	for i, size := range d.Workgroup {
 		if items *= int(size); items == 0 || items > 1024 {

@@ -10,7 +10,7 @@ import (
 	"github.com/x448/float16"
 )
 
-//go:generate go run ../../../internal/cmd/gencode -compress -targets gfx908,gfx90a,gfx942,gfx1100,gfx1201 -o ../../../testdata/isa/matrix.bundle ../../../testdata/isa/matrix.hip
+//go:generate go run ../../../internal/cmd/gencode -compress -targets gfx908,gfx90a,gfx942,gfx1100,gfx1170,gfx1201 -o ../../../testdata/isa/matrix.bundle ../../../testdata/isa/matrix.hip
 
 func TestMatrixInstructions(t *testing.T) { runPrograms(t, "isa/matrix.txt") }
 
@@ -31,7 +31,7 @@ func TestTransposingLoadNeedsEveryLane(t *testing.T) {
 	wantViolation(t, snippet(t, "gfx950", "s_mov_b32 exec_hi, 0; ds_read_b64_tr_b16 v[2:3], v0").finish(), PartialTranspose)
 }
 
-var matrixTargets = []string{"gfx908", "gfx90a", "gfx942", "gfx1100", "gfx1201"}
+var matrixTargets = []string{"gfx908", "gfx90a", "gfx942", "gfx1100", "gfx1170", "gfx1201"}
 
 // halfProduct prepares c = a × b by matrix instructions, on halves with the same values.
 func halfProduct(t testing.TB, target string, c, a, b []float32, n uint32) *rig {

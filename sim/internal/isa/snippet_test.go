@@ -22,7 +22,7 @@ import (
 
 //go:generate go test . -update
 
-var rewrite = flag.Bool("update", false, "have llvm-mc-22 write "+encodingsFile+" again")
+var rewrite = flag.Bool("update", false, "have llvm-mc write "+encodingsFile+" again")
 
 // encodingsFile has a line for each instruction that the tests assemble, so
 // that they need no LLVM: target, source, bytes, and LLVM's own spelling.
@@ -63,7 +63,7 @@ func assemble(t testing.TB, target, source string) (code []byte) {
 	lines := strings.Split(source, "; ")
 	if *rewrite {
 		processor, _, wide := strings.Cut(target, "/")
-		encoded, err := llvmmc.Assemble(testenv.Program(t, "llvm-mc-22"), processor, wide || processor[3] == '9', lines)
+		encoded, err := llvmmc.Assemble(testenv.Program(t, testenv.LLVM("llvm-mc", processor)), processor, wide || processor[3] == '9', lines)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -55,7 +55,7 @@ func TestAFailureAfterAMissedAbortIsPlacedAtTheAbort(t *testing.T) {
 
 // trapHandler returns the runtime's handler for a target.
 func trapHandler(t testing.TB, target string) []byte {
-	builtFor := map[string]string{"gfx900": "gfx90a", "gfx908": "gfx90a", "gfx950": "gfx942", "gfx1151": "gfx1100", "gfx1201": "gfx1200"}
+	builtFor := map[string]string{"gfx900": "gfx90a", "gfx908": "gfx90a", "gfx950": "gfx942", "gfx1151": "gfx1100", "gfx1170": "gfx1100", "gfx1201": "gfx1200"}
 	if other, ok := builtFor[target]; ok {
 		target = other
 	}

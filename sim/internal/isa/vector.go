@@ -361,7 +361,7 @@ func (v *vectorInst) adjust(x *alu) {
 	t := v.op.dst
 	for i := range lanesOf(x.exec) {
 		r := t.float.Value(x.d.get(t, i)) * [...]float64{1, 2, 4, 0.5}[v.Omod]
-		if v.Clamp && (r == r || x.mode&modeClampNaN != 0 || x.set.Family == asm.GFX12) {
+		if v.Clamp && (r == r || x.mode&modeClampNaN != 0 || x.set.LikeRDNA4) {
 			if r = min(r, 1); !(r > 0) {
 				r = 0
 			}

@@ -24,9 +24,6 @@ func probeRuntime(r *rig) error {
 	if err != nil {
 		return err
 	}
-	if err := vecadd.Missing(dev.Target().Processor); err != nil {
-		return skip(err.Error())
-	}
 	mod, err := dev.Load(vecadd.Bundle)
 	if err != nil {
 		return err

@@ -40,7 +40,7 @@ func TestDecodeAgreesWithRecordedLLVM(t *testing.T) {
 func TestForTarget(t *testing.T) {
 	for target, want := range map[string]string{
 		"gfx90a": "gfx90a", "gfx950": "gfx950", "gfx1036": "gfx1030", "gfx1103": "gfx1100", "gfx1153": "gfx1150", "gfx1201": "gfx1200",
-		"gfx90c": "gfx900", "gfx908": "gfx908", "gfx1010": "gfx1010", "gfx1012": "gfx1011", "gfx1154": "gfx1150",
+		"gfx90c": "gfx900", "gfx908": "gfx908", "gfx1010": "gfx1010", "gfx1012": "gfx1011", "gfx1154": "gfx1150", "gfx1171": "gfx1170",
 		"gfx803": "", "gfx940": "", "gfx1250": "", "gfx110": "", "": "",
 	} {
 		if set, err := ForTarget(target); (err != nil) != (want == "") || err == nil && set.Name != want {

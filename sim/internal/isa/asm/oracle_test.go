@@ -26,7 +26,7 @@ const nop = 0xbf800000
 // compareWithLLVM returns how many of the instructions it compared. If lenient,
 // it leaves out those that are notCompute or that LLVM's assembler would not write.
 func compareWithLLVM(t *testing.T, set *Set, wave64 bool, groups [][]uint32, lenient bool) (compared int) {
-	program := testenv.Program(t, "llvm-mc-22")
+	program := testenv.Program(t, testenv.LLVM("llvm-mc", set.Name))
 	lines, err := llvmmc.Disassemble(program, set.Name, wave64, groups)
 	if err != nil {
 		t.Fatal(err)
@@ -154,7 +154,7 @@ func TestOracleProcessorsHaveTheOpcodesOfTheirSets(t *testing.T) {
 	known := map[string][]string{}
 	mnemonics := func(processor string, family Family) []string {
 		if known[processor] == nil {
-			lines, err := llvmmc.Disassemble(testenv.Program(t, "llvm-mc-22"), processor, true, samples[family])
+			lines, err := llvmmc.Disassemble(testenv.Program(t, testenv.LLVM("llvm-mc", processor)), processor, true, samples[family])
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -197,7 +197,8 @@ func processorsOfLLVM(t *testing.T) []string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return slices.Compact(regexp.MustCompile(`gfx\w{3,4}\b`).FindAllString(string(help), -1))
+	ofLLVM23 := []string{"gfx1154", "gfx1170", "gfx1171"}
+	return append(slices.Compact(regexp.MustCompile(`gfx\w{3,4}\b`).FindAllString(string(help), -1)), ofLLVM23...)
 }
 
 // crashesLLVM matches opcodes on which llvm-mc 22 dies if an operand is of the wrong kind.

@@ -22,6 +22,9 @@ type Set struct {
 	ArchitectedScratch bool
 	// RDNA1 tells gfx10.1 from gfx10.3, which mended its faults and added forms of addressing.
 	RDNA1 bool
+	// LikeRDNA4 says that matrices are laid out as on RDNA4, and that there are no modes
+	// for IEEE and for clamping NaN. gfx117x has that, with RDNA3's encodings.
+	LikeRDNA4 bool
 
 	once    sync.Once // fills the fields below
 	layouts []Layout
@@ -56,8 +59,9 @@ var Sets = []*Set{
 	{Name: "gfx1011", Others: "gfx101?", Family: GFX10, RDNA1: true},
 	{Name: "gfx1030", Others: "gfx103?", Family: GFX10},
 	{Name: "gfx1100", Others: "gfx110?", Family: GFX11, PackedIDs: true, ArchitectedScratch: true},
-	{Name: "gfx1150", Others: "gfx11[57]?", Family: GFX11, PackedIDs: true, ArchitectedScratch: true},
-	{Name: "gfx1200", Others: "gfx120?", Family: GFX12, PackedIDs: true, ArchitectedScratch: true},
+	{Name: "gfx1150", Others: "gfx115?", Family: GFX11, PackedIDs: true, ArchitectedScratch: true},
+	{Name: "gfx1170", Others: "gfx117?", Family: GFX11, PackedIDs: true, ArchitectedScratch: true, LikeRDNA4: true},
+	{Name: "gfx1200", Others: "gfx120?", Family: GFX12, PackedIDs: true, ArchitectedScratch: true, LikeRDNA4: true},
 }
 
 // ForTarget returns the instruction set of a processor such as "gfx1103".

@@ -82,6 +82,9 @@ func (s *Set) Samples() []Words {
 					l.Args[sl.role].Set(&w, reg)
 				}
 			}
+			if l.Encoding == VOP3 && s.Family > GFX9 && strings.HasPrefix(o.name, "v_cmpx_") {
+				l.Args[Dst].Set(&w, Exec) // which nothing reads, and LLVM 23 demands
+			}
 			if isMFMA(o.slots) {
 				fieldABID.Set(&w, 0)
 				fieldAccum[Src0].Set(&w, 0)

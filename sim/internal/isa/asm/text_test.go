@@ -200,12 +200,19 @@ var (
 	}
 )
 
+// signedDots has LLVM 23's names for dot products whose inputs are both marked as signed.
+var signedDots = map[string]string{"v_dot4_i32_i8": "v_dot4_i32_iu8", "v_dot8_i32_i4": "v_dot8_i32_iu4"}
+
 // parseText reads LLVM's text. The decoded instruction only tells it which
 // operand has which role, and how to read a number that could be either of two things.
 func parseText(in *Inst, text string) *view {
 	first, second, dual := strings.Cut(text, " :: ")
 	tokens := token.FindAllString(first, -1)
 	v := &view{Name: llvmmc.Mnemonic(tokens[0]), Modifiers: map[string]int{}}
+	if name, ok := signedDots[v.Name]; ok && in.Name != v.Name {
+		v.Name = name
+		v.add("neg", 3)
+	}
 	if dual && in.Second != nil {
 		v.Second = parseText(in.Second, second)
 	}
@@ -304,7 +311,7 @@ func (v *view) parseModifier(in *Inst, t string) {
 		v.add("neg", n)
 	case name == "op_sel_hi":
 		v.add(name, (n^defaultOpSelHi(in))&(1<<length-1))
-	case name == "op_sel" && in.Encoding == VOP3 && length > len(v.Operands)-1 && !strings.Contains(in.Name, "permlane"):
+	case name == "op_sel" && in.Encoding == VOP3 && length > len(v.Operands)-flag(in.Args[Dst].File != None) && !strings.Contains(in.Name, "permlane"):
 		last := 1 << (length - 1) // the destination's
 		v.add(name, n&^last|n&last/last<<3)
 	case name == "fi" && in.DPP == nil, name == "bound_ctrl" && in.DPP == nil:

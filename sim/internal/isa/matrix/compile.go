@@ -167,7 +167,7 @@ func (c *compiler) readWMMAModifiers() error {
 	if c.Sparse {
 		c.indexSet = int(c.opSel)
 	}
-	if c.set.Family == asm.GFX11 && c.d.bits == 16 {
+	if c.family() == asm.GFX11 && c.d.bits == 16 {
 		c.halves = []int{0}
 		if c.opSel&sourceC != 0 {
 			c.halves = []int{1}
@@ -192,13 +192,21 @@ func (c *compiler) readWMMAModifiers() error {
 	return nil
 }
 
+// family returns the one whose matrices the processor has.
+func (c *compiler) family() asm.Family {
+	if c.set.LikeRDNA4 {
+		return asm.GFX12
+	}
+	return c.set.Family
+}
+
 // placements returns those of A, B and D.
 func (c *compiler) placements() (a, b, d *placement) {
 	find := func(table map[asm.Family][]layoutRule, operand byte, e *element) layout {
-		return findLayout(table[c.set.Family], layoutRule{operand: operand, sparse: c.Sparse, lanes: c.lanes, bits: e.bits, m: c.m, k: c.k})
+		return findLayout(table[c.family()], layoutRule{operand: operand, sparse: c.Sparse, lanes: c.lanes, bits: e.bits, m: c.m, k: c.k})
 	}
 	copies, halves := 1, 1
-	if c.set.Family == asm.GFX11 {
+	if c.family() == asm.GFX11 {
 		copies, halves = c.lanes/16, 32/c.d.bits
 	}
 	a = find(inputLayouts, 'A', c.a).along("i").place(point{row: c.m, depth: c.k, block: c.blocks, replica: copies}, c.lanes, c.Sparse)

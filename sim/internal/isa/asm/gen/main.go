@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/sim/internal/isa/asm"
 	"github.com/gokfd/gokfd/sim/internal/isa/asm/llvmmc"
 )
@@ -41,12 +42,11 @@ type row struct {
 
 func main() {
 	out := flag.String("o", "opcodes.txt", "output `file`")
-	program := flag.String("llvm-mc", "llvm-mc-22", "LLVM's machine code `program`")
 	flag.Parse()
 
 	sets := map[row]string{}
 	for i, set := range asm.Sets {
-		rows, err := sweep(*program, set)
+		rows, err := sweep(testenv.LLVM("llvm-mc", set.Name), set)
 		if err != nil {
 			log.Fatal(err)
 		}
@@ -155,6 +155,8 @@ func candidates(f asm.Family, l *asm.Layout, op int) []asm.Words {
 			vary(field, reg, 124)
 		case field.Bits == 9:
 			vary(field, vgpr+reg, reg, 0)
+		case role == asm.Dst && l.Encoding == asm.VOP3: // from LLVM 23 on, v_cmpx must name EXEC
+			vary(field, reg, 0, asm.Exec)
 		default:
 			vary(field, reg, 0)
 		}
