@@ -25,6 +25,12 @@ template <int n> __device__ vector<_Float16, n> load(const _Float16 *from) {
 //   multiply  adds a product to it, given 16 rows of a and 16 of b
 //   rowOf     the row of the block that a lane's sums[i] belongs to
 
+#if defined(__gfx1170__) || defined(__gfx1171__) || defined(__gfx11_7_generic__)
+#define GFX117X 1
+#else
+#define GFX117X 0
+#endif
+
 #if defined(__gfx908__) || defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__) || defined(__gfx9_4_generic__)
 
 // CDNA has four groups. Group g reads terms 4g to 4g+3, and holds rows 4g to 4g+3.
@@ -36,7 +42,7 @@ __device__ Sums multiply(const Row *a, const Row *b, int group, int member, Sums
 }
 __device__ int rowOf(int group, int i) { return 4 * group + i; }
 
-#elif defined(__GFX11__)
+#elif defined(__GFX11__) && !GFX117X
 
 // RDNA3 has two groups, and both must read all 16 terms. Group 0 holds the even
 // rows, and group 1 the odd ones.
@@ -48,10 +54,10 @@ __device__ Sums multiply(const Row *a, const Row *b, int group, int member, Sums
 }
 __device__ int rowOf(int group, int i) { return 2 * i + group; }
 
-#elif defined(__GFX12__)
+#elif defined(__GFX12__) || GFX117X
 
-// RDNA4 has two groups, which share the terms. Group g reads terms 8g to 8g+7,
-// and holds rows 8g to 8g+7.
+// RDNA4 and gfx117x have two groups, which share the terms. Group g reads terms 8g to
+// 8g+7, and holds rows 8g to 8g+7.
 __constant__ unsigned char method[32] = "WMMA (RDNA4)";
 constexpr int lanes = 32;
 using Sums = vector<float, 8>;
