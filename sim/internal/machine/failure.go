@@ -44,6 +44,15 @@ func (q *queue) fail(err error) {
 	v.cause.Text = strings.TrimSuffix(v.cause.Text, source) // the runtime finds that by the PC
 }
 
+// logTrap prints the trap of a kernel whose queue was destroyed before it could fail.
+// A client that hears of the trap from its handler may be that quick.
+func (k *kernelRun) logTrap() {
+	if _, ok := errors.AsType[*isa.HaltError](k.err); ok {
+		_, source := k.stoppedAt()
+		k.queue.vm.p.m.log("%s", k.queue.describe(k.err)+source)
+	}
+}
+
 // describe places an error in the queue.
 func (q *queue) describe(err error) string {
 	return fmt.Sprintf("%v, at index %d: %v", q, q.read, err)

@@ -308,9 +308,13 @@ func (q *queue) destroy() {
 	if q.sdmaSlot != nil {
 		delete(q.vm.gpu.sdmaSlots, *q.sdmaSlot)
 	}
+	k, hadStopped := q.kernel, q.stopped
 	q.stop()
-	for k := q.kernel; k != nil && !k.ended; {
+	for k != nil && !k.ended {
 		p.m.kernelDone.Wait()
+	}
+	if k != nil && !hadStopped {
+		k.logTrap()
 	}
 }
 
