@@ -49,7 +49,8 @@ type Fault struct {
 	// PC, the program counter, is the address of the instruction at which a wave
 	// trapped, or 0 if that is not known, as after a bad access on hardware. Function is
 	// the kernel or device function that holds the instruction, and Source is its
-	// "FILE:LINE" if the code was built with -g.
+	// "FILE:LINE" if the code was built with -g. A GPU keeps one such address for the
+	// whole process, so if two runtimes trap at once, PC may be the other's.
 	PC               Address
 	Function, Source string
 	// Kernels names the kernels not known to have finished, oldest first.

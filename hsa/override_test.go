@@ -114,3 +114,26 @@ func TestWrongTargetNamesAnOverrideThatWorks(t *testing.T) {
 		}
 	}
 }
+
+func TestOverrideToADifferentInstructionSetWarns(t *testing.T) {
+	for _, c := range []struct {
+		profile, override string
+		warns             bool
+	}{
+		{"gfx1170", "11.0.0", true},
+		{"gfx908", "9.0.10", true},
+		{"gfx1010", "10.3.0", true},
+		{"gfx1171", "11.7.0", false},
+		{"gfx1103", "11.0.0", false},
+		{"gfx950", "9.4.2", false},
+		{"gfx90c", "9.0.0", false},
+		{"gfx90a", "", false},
+	} {
+		t.Setenv("HSA_OVERRIDE_GFX_VERSION", c.override)
+		var stderr moduleText
+		newModuleRig(t, gputest.Simulate(t, c.profile, hsa.WithOutput(nil, &stderr)))
+		if text := stderr.take(); strings.Contains(text, "instructions differ") != c.warns {
+			t.Errorf("%s as %q: standard error has %q", c.profile, c.override, text)
+		}
+	}
+}

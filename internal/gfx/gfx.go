@@ -197,6 +197,12 @@ func (t *Target) Donor() *Target {
 	return first
 }
 
+// Resembles reports whether two chips are near enough for one to try the other's code.
+// Those of one generation may not be: gfx117x gives gfx1100's opcodes other meanings.
+func (t *Target) Resembles(other *Target) bool {
+	return t.Family == other.Family || t.Generic != "" && t.Generic == other.Generic
+}
+
 // Override returns the value of HSA_OVERRIDE_GFX_VERSION that names the chip.
 func (t *Target) Override() string {
 	return fmt.Sprintf("%d.%d.%d", major(t.Version), t.Version/100%100, t.Version%100)

@@ -95,7 +95,19 @@ func (s *System) Open(index int, node *topology.GPU, newOwner func(*Device) Owne
 	}
 	s.memory.Add(d.memory)
 	s.devices.add(d)
+	d.warnOfOverride(node)
 	return d, nil
+}
+
+// warnOfOverride only warns, since simple kernels do run on the wrong chip.
+func (d *Device) warnOfOverride(node *topology.GPU) {
+	model := gfx.ByVersion(node.Override.Version())
+	if model == nil || d.chip.Resembles(model) {
+		return
+	}
+	d.system.warn(fmt.Sprintf("%s makes a %v pass as %v, whose instructions differ, so kernels may fail or give wrong results; unset it, and compile for %[2]v",
+		node.OverrideBy, node.Target, node.Override))
+	d.system.awaitWarnings(InPassing)
 }
 
 func (s *System) opened(index int) *Device {
