@@ -76,7 +76,8 @@ type AQL struct {
 	slots      []aql.Packet
 	descriptor *descriptor
 	invalidate aql.Indirect
-	// The firmware reports through inactive, the kernel through exception.
+	// The firmware reports through inactive, and the kernel through exception. Where the
+	// kernel passes no trap on, the trap handler uses inactive too.
 	inactive, exception *signal.Signal
 
 	err     error // guarded by mu

@@ -13,6 +13,8 @@ import (
 	"github.com/gokfd/gokfd/hsa/aql"
 	"github.com/gokfd/gokfd/hsa/queue"
 	"github.com/gokfd/gokfd/hsa/signal"
+	"github.com/gokfd/gokfd/internal/mmio"
+	"github.com/gokfd/gokfd/internal/rawmem"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
 	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/kfd"
@@ -105,33 +107,62 @@ func TestBadPacketOnOldAndNewKernels(t *testing.T) {
 	}
 }
 
+// runTables passes a number through two kernels that need scratch, on a gfx90a.
+func (b *bench) runTables(q *queue.AQL, number byte) (uint32, error) {
+	objects, err := loader.Select(testenv.Testdata(b, "runtime/kernels.bundle"), loader.Target{Processor: "gfx90a"})
+	simtest.Must(b, err)
+	code, data, args := b.host(int(objects[0].ImageSize)), b.host(4), b.host(512)
+	simtest.Must(b, objects[0].WriteImage(code.Bytes(), code.Addr()))
+	done := b.signal(1)
+	simtest.Must(b, errors.Join(q.Submit(b.Context(), q.InvalidateCode(done)), q.Wait(b.Context(), done)))
+
+	data.Bytes()[0] = number
+	binary.LittleEndian.PutUint64(args.Bytes(), data.Addr())
+	done = b.signal(2)
+	var packets []aql.Packet
+	for _, name := range []string{"small_table", "large_table"} {
+		k, err := objects[0].Kernel(name)
+		simtest.Must(b, err)
+		packets = append(packets, aql.Dispatch{
+			Header: aql.SystemFence, Dimensions: 1, Workgroup: [3]uint16{1, 1, 1}, Grid: [3]uint32{1, 1, 1}, Signal: done.Handle(),
+			PrivateSegmentSize: k.Descriptor.PrivateSegmentSize, KernelObject: code.Addr() + k.DescriptorOffset, Kernarg: args.Addr(),
+		}.Packet())
+	}
+	simtest.Must(b, q.Submit(b.Context(), packets...))
+	err = q.Wait(b.Context(), done)
+	return binary.LittleEndian.Uint32(data.Bytes()), err
+}
+
 // Nothing is reserved here, so the wait itself must find the dispatch that asks.
 func TestScratchOnDemand(t *testing.T) {
 	b := newBench(t, sim.Config{Seed: 3}, "gfx90a")
-	objects, err := loader.Select(testenv.Testdata(t, "runtime/kernels.bundle"), loader.Target{Processor: "gfx90a"})
-	simtest.Must(t, err)
-	code, data, args := b.host(int(objects[0].ImageSize)), b.host(4), b.host(512)
-	simtest.Must(t, objects[0].WriteImage(code.Bytes(), code.Addr()))
-	done := b.signal(1)
-	simtest.Must(t, errors.Join(b.q.Submit(t.Context(), b.q.InvalidateCode(done)), b.q.Wait(t.Context(), done)))
-
-	data.Bytes()[0] = 50
-	binary.LittleEndian.PutUint64(args.Bytes(), data.Addr())
-	done = b.signal(2)
-	for _, name := range []string{"small_table", "large_table"} {
-		k, err := objects[0].Kernel(name)
-		simtest.Must(t, err)
-		simtest.Must(t, b.q.Submit(t.Context(), aql.Dispatch{
-			Header: aql.SystemFence, Dimensions: 1, Workgroup: [3]uint16{1, 1, 1}, Grid: [3]uint32{1, 1, 1}, Signal: done.Handle(),
-			PrivateSegmentSize: k.Descriptor.PrivateSegmentSize, KernelObject: code.Addr() + k.DescriptorOffset, Kernarg: args.Addr(),
-		}.Packet()))
-	}
-	simtest.Must(t, b.q.Wait(t.Context(), done))
-	if got := binary.LittleEndian.Uint32(data.Bytes()); got != 450 {
-		t.Errorf("got %d, want 450", got)
+	got, err := b.runTables(b.q, 50)
+	if got != 450 || err != nil {
+		t.Errorf("got %d and %v, want 450", got, err)
 	}
 	simtest.WantError(t, b.q.ReserveScratch(131057, 64), nil, "exceed the limit", "131056")
 	simtest.Must(t, b.q.ReserveScratch(131056, 64))
+}
+
+// The trap handler and the firmware share the inactive signal. Here the test writes what
+// the handler would, while the host allocates what the firmware has asked for.
+func TestAnswerForScratchErasesNoTrap(t *testing.T) {
+	const inactiveOffset, abort = 0xc0, 1 << (32 + 10)
+	b := newBench(t, sim.Config{KFDMinor: 11}, "gfx90a")
+	var inactive *uint64
+	q, err := queue.NewAQL(t.Context(), b.gpu, b.signals, queue.Config{AllocScratch: func(size int) (*kfd.Memory, error) {
+		mmio.Store64(inactive, abort)
+		return b.gpu.Alloc(size, kfd.Scratch)
+	}})
+	simtest.Must(t, err)
+	defer func() { simtest.Must(t, q.Close()) }()
+	handle := *rawmem.At[uint64](uintptr(q.Addr() + inactiveOffset))
+	inactive = rawmem.At[uint64](uintptr(handle + signal.ValueOffset))
+
+	_, err = b.runTables(q, 50)
+	if trap, ok := errors.AsType[*queue.Trap](err); !ok || trap.Code != ioctl.EC_QUEUE_WAVE_ABORT {
+		t.Errorf("got %v, want an abort", err)
+	}
 }
 
 func TestMisuse(t *testing.T) {

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -197,8 +198,8 @@ func (q *AQL) answerScratch(wave32 bool) {
 		err := q.prepareScratch(laneBytes, lanes)
 		q.mu.Lock()
 		s.answering = false
-		q.err = err
-		if err == nil && !q.closed {
+		q.err = cmp.Or(q.err, err)
+		if q.err == nil && !q.closed {
 			q.swapScratch()
 		}
 		q.mu.Unlock()
@@ -233,7 +234,9 @@ func (q *AQL) swapScratch() {
 		s.current, s.next = s.next, scratchPool{}
 	}
 	q.descriptor.scratch = q.scratchLayout().fields(s.current)
-	q.inactive.Store(0)
+	if q.inactive.Load()&needsScratch != 0 { // or else the trap handler has written it since
+		q.inactive.Store(0)
+	}
 	if unused != nil {
 		s.helpers.Go(func() {
 			_ = unused.Free() // what fails here, the process frees when it closes
