@@ -49,17 +49,17 @@ func TestOracleOccupancyAgreesWithHIP(t *testing.T) {
 // HIP reckons with the device's size of wave, whatever the kernel's, and cannot
 // drive every target. The compiler knows both.
 func TestOracleOccupancyAgreesWithLLVM(t *testing.T) {
-	clang := testenv.Program(t, "clang-22")
 	remark := regexp.MustCompile(`(?s)Function Name: (\w+).*?Occupancy \[waves/SIMD\]: (\d+)`)
 	for _, c := range []struct {
 		profile, flag string
 		simds         int
 	}{
 		{"gfx950", "-mwavefrontsize64", 4}, {"gfx1151", "-mno-wavefrontsize64", 2},
-		{"gfx1100", "-mno-wavefrontsize64", 2}, {"gfx1201", "-mno-wavefrontsize64", 2},
+		{"gfx1100", "-mno-wavefrontsize64", 2}, {"gfx1170", "-mno-wavefrontsize64", 2}, {"gfx1201", "-mno-wavefrontsize64", 2},
 		{"gfx1030", "-mwavefrontsize64", 2}, {"gfx1100", "-mwavefrontsize64", 2}, {"gfx1201", "-mwavefrontsize64", 2},
 	} {
 		t.Run(c.profile, func(t *testing.T) {
+			clang := testenv.Program(t, testenv.LLVM("clang", c.profile))
 			object := filepath.Join(t.TempDir(), "code")
 			remarks, err := exec.Command(clang, "-x", "hip", "--offload-arch="+c.profile, c.flag, "--offload-device-only", "-nogpuinc", "-nogpulib", "-O3",
 				"-include", "../cmd/kfdgen/internal/compile/prelude.h", "-Rpass-analysis=kernel-resource-usage", "../testdata/module/occupancy.hip", "-o", object).CombinedOutput()

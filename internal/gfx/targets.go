@@ -69,8 +69,8 @@ var targets = [...]Target{
 	{Name: "gfx1152", Version: 110502, Mach: 0x55, Generic: generic11, Family: rdna3, VGPRFile: smallVGPRFile, APU: true},
 	{Name: "gfx1153", Version: 110503, Mach: 0x58, Generic: generic11, Family: rdna3, VGPRFile: smallVGPRFile, APU: true},
 	{Name: "gfx1154", Version: 110504, Mach: 0x57, Generic: generic11, Family: rdna3, VGPRFile: smallVGPRFile, APU: true, NeedsLLVM23: true},
-	// These differ from gfx11-generic in floats and matrices, which the runtime's own
-	// code does not use. ROCr too gives them that of every gfx11.
+	// These differ from gfx11-generic in floats and matrices. The trap handler uses
+	// neither, and ROCr too gives them that of every gfx11.
 	{Name: "gfx1170", Version: 110700, Mach: 0x5d, Generic: generic117, Family: gfx117x, VGPRFile: smallVGPRFile, APU: true, NeedsLLVM23: true},
 	{Name: "gfx1171", Version: 110701, Mach: 0x5e, Generic: generic117, Family: gfx117x, VGPRFile: smallVGPRFile, APU: true, NeedsLLVM23: true},
 

@@ -13,6 +13,7 @@ func toolchain(t *testing.T) *Toolchain {
 	testenv.Program(t, Clang)
 	testenv.Tool(t, "rocm")
 	testenv.Tool(t, "rocm-device-libs")
+	testenv.Tool(t, "llvm23")
 	tools, err := NewToolchain(t.Context(), dir, testenv.ToolsDir())
 	if err != nil {
 		t.Fatal(err)

@@ -20,6 +20,7 @@ func TestOracleSweep(t *testing.T) {
 	}
 	testenv.Program(t, corpus.Clang)
 	testenv.Tool(t, "rocm")
+	testenv.Tool(t, "llvm23")
 	tools, err := corpus.NewToolchain(t.Context(), corpusDir, testenv.ToolsDir())
 	if err != nil {
 		t.Fatal(err)

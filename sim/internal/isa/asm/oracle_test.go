@@ -100,6 +100,7 @@ func instructions(t *testing.T, set *Set, wave64 bool, object []byte) (groups []
 
 func TestOracleCorpusDecodesAsInLLVM(t *testing.T) {
 	testenv.Tool(t, "rocm")
+	testenv.Tool(t, "llvm23")
 	dir := filepath.Join(testenv.Root(t), "testdata", "corpus")
 	program, err := corpus.Load(dir)
 	if err != nil {
