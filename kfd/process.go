@@ -295,8 +295,8 @@ func (p *Process) Version() (major, minor int) {
 func (p *Process) XNACK() bool { return !p.isNil() && p.k.xnack }
 
 // ReportsTraps reports whether the kernel passes a wave's trap on to its queue. It
-// is false until a GPU is acquired. If it is false after that, [GPU.BlindSpots] says
-// why.
+// is false until a GPU is acquired. If it is false after that, [GPU.BlindSpots] for
+// [PM4] says why. An AQL queue may still hear of traps: see [GPU.SetTrapHandler].
 func (p *Process) ReportsTraps() bool {
 	if p.isNil() {
 		return false

@@ -13,7 +13,9 @@
 //
 // Where KFD passes nothing on, fallback.asm builds this with BY_SIGNAL. The causes
 // then go to the queue's inactive signal, as in ROCr's first handler. The handler
-// finds that by the table of queues, whose address it gets in ttmp[14:15].
+// finds that by the table of queues, whose address it gets in ttmp[14:15]. ROCr's
+// also sends an interrupt, where ours leaves the host to look. On gfx10.3, which has
+// no scalar store, ROCr's only halts the wave.
 
 .set GFX, .amdgcn.gfx_generation_number
 .ifndef BY_SIGNAL

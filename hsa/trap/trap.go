@@ -57,7 +57,8 @@ var handlers = map[string][]byte{
 }
 
 // fallbacks has the handlers for a driver that passes no trap on. They take the TMA of
-// [kfd.GPU.SetTrapHandler]. ROCr has such a handler for the same chips, and no others.
+// [kfd.GPU.SetTrapHandler]. ROCr has an older handler for the same chips, though on
+// gfx10.3 that one only halts the wave.
 var fallbacks = map[string][]byte{
 	"gfx90a":  fallback90a,
 	"gfx1010": fallback101,

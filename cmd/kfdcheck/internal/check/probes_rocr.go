@@ -48,7 +48,7 @@ func probeRuntimeEnable(r *rig) error {
 		return err
 	}
 	if !r.gpu.Process().ReportsTraps() {
-		spots := slices.DeleteFunc(r.gpu.BlindSpots(kfd.AQL), func(s string) bool { return !strings.Contains(s, "trap") })
+		spots := slices.DeleteFunc(r.gpu.BlindSpots(kfd.PM4), func(s string) bool { return !strings.Contains(s, "trap") })
 		return skip("ROCr does without it too: " + strings.Join(spots, "; "))
 	}
 	if err := callKFD(r, ioctl.AMDKFD_IOC_RUNTIME_ENABLE, new(ioctl.RuntimeEnableArgs)); err != nil {
