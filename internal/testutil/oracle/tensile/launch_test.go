@@ -61,18 +61,24 @@ func (g *gpu) run(ctx context.Context, p *problem) (result []byte, err error) {
 	return result, d.Download(ctx, g.stream, result)
 }
 
+// tilesPerGroup returns how many tiles each workgroup of a persistent kernel gets. One
+// whose waves share a sum of odd length is wrong from its second tile on: it rewinds its
+// LDS addresses while the last turn's lanes are still off.
+func (p *problem) tilesPerGroup() int {
+	if p.SizeMapping.WorkGroup[2] > 1 && p.k%2 == 1 {
+		return 1
+	}
+	return 2
+}
+
 // launch returns the grid, and the arguments but for the matrices, by their
 // names in the kernel's metadata.
 func (p *problem) launch(groupSize int) (hsa.Grid, map[string]any) {
 	mapping := p.SizeMapping
 	tiles0, tiles1 := ceilDiv(p.m, mapping.MacroTile[0]), ceilDiv(p.n, mapping.MacroTile[1])
 	groups := [3]int{tiles0, tiles1 * mapping.GlobalSplitU, 1}
-	// A kernel whose waves share a sum is wrong from its second tile on, if the sum has
-	// an odd length: it rewinds its LDS addresses while the last turn's lanes are still off.
-	if mapping.PersistentKernel != 0 && mapping.WorkGroup[2] > 1 && p.k%2 == 1 {
-		groups = [3]int{groups[0] * groups[1], 1, 1}
-	} else if mapping.PersistentKernel != 0 {
-		groups = [3]int{ceilDiv(groups[0]*groups[1], 2), 1, 1} // two tiles each
+	if mapping.PersistentKernel != 0 {
+		groups = [3]int{ceilDiv(groups[0]*groups[1], p.tilesPerGroup()), 1, 1}
 	}
 	// Workgroups are renumbered in blocks of rows, of which the last may be short.
 	lastBlock := (tiles1-1)%mapping.WorkGroupMapping + 1
