@@ -41,9 +41,11 @@ func AllocHost[T any](d *Device, n int) (*Buffer[T], error) { return alloc[T](d,
 // and the MI300A cache such memory, so a kernel that reads it again and again crosses
 // the bus only once. On other GPUs the two functions give the same.
 //
-// A kernel sees what the CPU wrote before its launch, and the CPU sees the kernel's
-// writes once it has waited for it. For data that they share while the kernel runs,
-// the kernel's accesses must be volatile, or atomics at system scope.
+// A kernel that takes the buffer as an argument sees what the CPU wrote before its
+// launch, and the CPU sees a kernel's writes once it has waited for it. A kernel that
+// has only an [Address] in the buffer may instead see what an earlier kernel cached.
+// Its accesses must then be volatile, or atomics at system scope, as they must for data
+// that the CPU shares with a running kernel.
 func AllocHostCacheable[T any](d *Device, n int) (*Buffer[T], error) {
 	return alloc[T](d, n, kfd.HostCoherent)
 }
@@ -144,10 +146,9 @@ func (b *Buffer[T]) Len() int { return b.asView().Size / max(1, sizeOf[T]()) }
 func (b *Buffer[T]) Addr() Address { return Address(b.asView().Addr) }
 
 // Data returns the elements of a buffer that the CPU maps, such as one from
-// [AllocHost], [AllocHostCacheable] or [Pin]. It returns nil for any other buffer, and
-// for a freed one.
-// The slice is not Go's memory: using it after Free, or after the runtime's Close,
-// corrupts data or crashes.
+// [AllocHost], [AllocHostCacheable] or [Pin]. It returns nil for any other buffer, for
+// a module's variable, and for a freed buffer. The slice is not Go's memory: using it
+// after Free, or after the runtime's Close, corrupts data or crashes.
 func (b *Buffer[T]) Data() []T {
 	a := b.asView().Alloc
 	switch {

@@ -142,6 +142,7 @@ func (m *Module) install(s *work.Stream, file *mapfile.File) error {
 		}
 		m.dev.rt.notes().Code(m.bases[i], peek.DebugFile(o))
 	}
+	// Even if the CPU has written the images, this has each stream's next kernel acquire.
 	if err := s.Sync(work.InPassing, "uploading code"); err != nil {
 		return err
 	}

@@ -64,7 +64,12 @@ func (c *cutter) Ioctl(fd int, req ioctl.Request, arg unsafe.Pointer) error {
 
 // The driver is first called after the file has been parsed, and before it is copied.
 func TestLoadFileThatIsCutShort(t *testing.T) {
-	driver := &cutter{Driver: simtest.New(t, sim.Config{}, "gfx1100").Driver}
+	t.Run("written by the CPU", func(t *testing.T) { checkLoadFileThatIsCutShort(t, "gfx1100") })
+	t.Run("copied", func(t *testing.T) { checkLoadFileThatIsCutShort(t, "gfx1100-smallbar") })
+}
+
+func checkLoadFileThatIsCutShort(t *testing.T, profile string) {
+	driver := &cutter{Driver: simtest.New(t, sim.Config{}, profile).Driver}
 	rt, err := hsa.Open(hsa.WithDriver(driver))
 	if err != nil {
 		t.Fatal(err)

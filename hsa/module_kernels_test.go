@@ -111,6 +111,7 @@ func checkValues(r *moduleRig) {
 
 func checkVariables(r *moduleRig) {
 	zeros := rigVariable[int32](r, "zeros")
+	r.equal(true, zeros.Data() == nil) // even where the CPU has written the module itself
 	r.equal(make([]int32, 3000), rigRead(r, zeros))
 	r.equal([]int32{7, 30, 3, 5, 0}, rigRun[int32](r, "variables", oneItem, 5, int32(2)))
 	r.equal(int32(99), rigRead(r, zeros)[2999])

@@ -26,6 +26,7 @@ type Allocation struct {
 	state      atomic.Uint32 // a State
 	pins       atomic.Int32  // besides the owner's; -1 once that has gone too
 	counted    atomic.Bool   // its free adds to [System.Frees]
+	role       Role
 	host       bool
 	exportable bool // its pages hold nothing else
 }
@@ -63,7 +64,7 @@ type View struct {
 // Init starts the life of the block that served a request, and returns its bytes.
 // An empty request has no block.
 func (a *Allocation) Init(g *GPU, r Request, b *Block) View {
-	a.gpu, a.block, a.host = g, b, r.OnHost()
+	a.gpu, a.block, a.role, a.host = g, b, r.Role, r.OnHost()
 	if g.system.mayCacheHostWrites(r) {
 		a.state.Store(Shared)
 	}

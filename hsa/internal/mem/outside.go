@@ -93,9 +93,10 @@ func (p *pool) adopt(m *kfd.Memory, r Request, borrowed bool) *Block {
 // Memory returns the KFD allocation that holds a, which is not empty.
 func (a *Allocation) Memory() *kfd.Memory { return a.block.region.memory }
 
-// Mapped returns a view as the CPU sees it, or nil if it does not.
+// Mapped returns a view as the user's CPU code may see it, or nil. A module's mapping
+// is only for its load: later stores would be neither flushed nor acquired.
 func (v View) Mapped() []byte {
-	if v.Alloc.block == nil {
+	if v.Alloc.block == nil || v.Alloc.role == Code {
 		return nil
 	}
 	m := v.Alloc.Memory()
