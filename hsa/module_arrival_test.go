@@ -9,8 +9,11 @@ import (
 	"unsafe"
 
 	"github.com/gokfd/gokfd/hsa"
+	"github.com/gokfd/gokfd/internal/rawmem"
 	"github.com/gokfd/gokfd/internal/testutil/simtest"
+	"github.com/gokfd/gokfd/internal/testutil/testenv"
 	"github.com/gokfd/gokfd/internal/vecadd"
+	"github.com/gokfd/gokfd/loader"
 	"github.com/gokfd/gokfd/sim"
 )
 
@@ -92,4 +95,17 @@ func TestSimulatorSeesCodeThatWasNotReadBack(t *testing.T) {
 	if !slices.ContainsFunc(m.Violations(), func(v sim.Violation) bool { return v.Name == "missing-flush" }) {
 		t.Errorf("the violations are %v", m.Violations())
 	}
+}
+
+// The sanitizer sees a plain store of the CPU's only by its garbage being gone.
+func TestVariableThatLooksLikeGarbageCountsAsWritten(t *testing.T) {
+	const garbage = 0xfffadea5
+	r := newModuleRig(t, rigWith(t, simtest.New(t, sim.Config{Sanitize: true}, "gfx1100")).rt)
+	entries, err := loader.Entries(testenv.Testdata(t, "module/basics.bundle"))
+	r.ok(err)
+	code := entries[slices.IndexFunc(entries, func(e loader.Entry) bool { return e.Target.Processor == "gfx1100" })].Data
+	table := rawmem.Bytes([]uint32{10, 20, 30, 40})
+	r.module, err = r.dev.Load(bytes.Replace(code, table, rawmem.Bytes([]uint32{10, 20, garbage, 40}), 1))
+	r.ok(err)
+	r.equal([]uint32{7, garbage, 3, 5, 0}, rigRun[uint32](r, "variables", oneItem, 5, int32(2)))
 }

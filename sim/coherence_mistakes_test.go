@@ -52,6 +52,45 @@ func afterPeerWrote(first, last, read uint64) func(*client) {
 }
 
 // s_load_b128 s[4:7], s[0:1]; v_mov_b32 v1, 0; s_wait_kmcnt 0; global_store_b32 v1, v1, s[6:7]; s_endpgm
+// image returns a page of VRAM that the CPU has filled through the driver, as it does
+// a small module's code and variables.
+func (c *client) image() uint64 {
+	b := c.buffer(page, deviceFlags|public)
+	c.d.WriteVRAM(b.bytes(), make([]byte, page))
+	return b.addr
+}
+
+// unreleasedVariable returns the first word of an image, which a kernel has written with
+// no system-scope release.
+func (c *client) unreleasedVariable() uint64 {
+	variable := c.image()
+	const agentBarrier = 0x0b03
+	q, open := c.warm(), c.signal()
+	open.value().Store(0)
+	q.submit(c.copying(variable, c.word(7)).header(agentDispatch))
+	q.run(barrier(open).header(agentBarrier)) // whose signal promises nothing, since it waits
+	return variable
+}
+
+// rereadsVariable has a kernel read the first word of an image, before and after a write
+// at some offset.
+func rereadsVariable(offset uint64, write func(c *client, addr uint64)) func(*client) {
+	return func(c *client) {
+		q, variable := c.warm(), c.image()
+		read := c.copying(c.device(page).addr, variable).header(agentDispatch)
+		q.run(read)
+		write(c, variable+offset)
+		q.run(read)
+	}
+}
+
+func writeBySDMA(c *client, addr uint64) { c.sdma().finish(sdmaCopy(addr, c.word(7), 4)) }
+
+func writeByPeer(c *client, addr uint64) {
+	peer := c.gpus[1]
+	peer.aql().run(peer.copying(addr, c.word(7)))
+}
+
 var storeOnGFX12 = []uint32{0xf4004100, 0xf8000000, 0x7e020280, 0xbfc70000, 0xee068006, 0x00800000, 1, 0xbfb00000}
 
 func TestFenceMistakes(t *testing.T) {
@@ -114,6 +153,18 @@ func TestFenceMistakes(t *testing.T) {
 			u32(in.addr).Store(7)
 			q.run(p)
 		}},
+		{name: "no release before a variable's download", violation: "missing-release", policy: true, make: func(c *client) {
+			c.sdma().finish(sdmaCopy(c.word(0), c.unreleasedVariable(), 4))
+		}},
+		{name: "nothing: a download of what the driver wrote beside that variable", make: func(c *client) {
+			next := c.unreleasedVariable() + 8
+			c.d.WriteVRAM(rawmem.Slice[byte](uintptr(next), len(seven)), seven)
+			c.sdma().finish(sdmaCopy(c.word(0), next, 4))
+		}},
+		{name: "no acquire after a variable's upload", violation: "missing-acquire", make: rereadsVariable(0, writeBySDMA)},
+		{name: "nothing: an upload of the next variable", make: rereadsVariable(4, writeBySDMA)},
+		{name: "no acquire after a peer wrote a variable", profiles: twoGPUs, violation: "missing-acquire", make: rereadsVariable(0, writeByPeer)},
+		{name: "nothing: a peer's write of the next variable", profiles: twoGPUs, make: rereadsVariable(4, writeByPeer)},
 		{name: "nothing: neighbours in one page need no fences between them", make: func(c *client) {
 			q, copies, b, out := c.warm(), c.sdma(), c.device(page), c.word(0)
 			q.unreleased(b.addr)

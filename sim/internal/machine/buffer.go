@@ -62,6 +62,9 @@ type buffer struct {
 	filled    map[uint64]bool
 	known     *pages // its shadow, if it is VRAM and the machine sanitizes
 	cpuMapped bool
+	// writtenByDriver is set once the CPU has written it with WriteVRAM, as it does a
+	// module. Its writes are then taken to be seen, as they are for unmapped VRAM.
+	writtenByDriver bool
 	// arrived has, by chunk, the bytes of VRAM that the CPU has written and read back.
 	arrived   map[uint64][]byte
 	untracked bool // it is one page of a Space, and no cache holds it

@@ -20,8 +20,15 @@ func (d *Local) WriteVRAM(dst, src []byte) {
 	d.p.m.mu.Lock()
 	defer d.p.m.mu.Unlock()
 	for n := range d.p.byAddress.overlapping(written) {
-		n.value.noteArrived(written.intersect(n.value.span))
+		n.value.noteDriverWrote(written.intersect(n.value.span))
 	}
+}
+
+func (b *buffer) noteDriverWrote(s span) {
+	b.writtenByDriver = b.local()
+	b.markWritten(s)
+	b.noteVisible(s)
+	b.noteArrived(s)
 }
 
 // noteArrived copies the addresses s into b.arrived. A chunk that is new there is
