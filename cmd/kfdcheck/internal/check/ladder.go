@@ -54,7 +54,7 @@ var ladder = []*probe{
 		call: "CREATE_QUEUE", look: []string{"init_mqd", "get_pte_flags", "kfd_flush_tlb"}},
 	{name: "interrupt", run: probeInterrupt, needs: []string{"barrier", "events"}, feature: feature.Events, expect: "a packet's interrupt wakes a waiter",
 		call: "WAIT_EVENTS", look: []string{"kgd2kfd_interrupt", "enqueue_ih_ring_entry", "kfd_signal_event_interrupt"}},
-	{name: "sdma", run: probeSDMA, needs: []string{"doorbell"}, feature: feature.SDMA, expect: "a copy engine moves data to device memory and back",
+	{name: "sdma", run: probeSDMA, needs: []string{"doorbell"}, feature: feature.SDMA, expect: "a copy engine moves data to device memory and back, and reads what the CPU wrote through a large BAR",
 		call: "CREATE_QUEUE", look: []string{"allocate_sdma_queue", "init_mqd_sdma", "allocate_doorbell"}},
 
 	{name: "dispatch", run: probeDispatch, needs: []string{"barrier"}, expect: "an empty kernel completes",

@@ -189,17 +189,37 @@ func probeSDMA(r *rig) error {
 	r.later(q.Close)
 	fill(in, pattern)
 	clear(out)
-	for _, c := range []queue.Copy{{Dst: device.Addr(), Src: inAddr}, {Dst: outAddr, Src: device.Addr()}} {
-		c.Size = 4 * words
-		if c.Done, err = r.signals.New(1); err != nil {
-			return err
-		}
-		if err := q.Submit(r.ctx, c); err != nil {
-			return err
-		}
-		if err := r.await(q, c.Done, "the copy"); err != nil {
-			return err
-		}
+	if err := r.copyWords(q, device.Addr(), inAddr, words); err != nil {
+		return err
 	}
-	return compare("after two copies", out, pattern)
+	if err := r.copyWords(q, outAddr, device.Addr(), words); err != nil {
+		return err
+	}
+	if err := compare("after two copies", out, pattern); err != nil || !r.gpu.Info().LargeBAR {
+		return err
+	}
+
+	// A runtime that may use SDMA also has the CPU write its code through a large BAR.
+	mapped, err := r.gpu.Alloc(4*words, kfd.DeviceMapped)
+	if err != nil {
+		return err
+	}
+	r.gpu.Process().Driver().WriteVRAM(mapped.Bytes(), rawmem.Bytes(in))
+	clear(out)
+	if err := r.copyWords(q, outAddr, mapped.Addr(), words); err != nil {
+		return err
+	}
+	return compare("what the CPU wrote to device memory", out, pattern)
+}
+
+// copyWords has an SDMA queue copy, and waits for it.
+func (r *rig) copyWords(q *queue.SDMA, dst, src, words uint64) error {
+	done, err := r.signals.New(1)
+	if err != nil {
+		return err
+	}
+	if err := q.Submit(r.ctx, queue.Copy{Dst: dst, Src: src, Size: 4 * words, Done: done}); err != nil {
+		return err
+	}
+	return r.await(q, done, "the copy")
 }
