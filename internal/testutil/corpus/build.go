@@ -102,7 +102,11 @@ func (b Build) Wave() int {
 
 // canRun reports whether a kernel of the corpus is valid in the build. Before
 // RDNA4, ds_bpermute_b32 and so HIP's shuffles stay within each half of a wave64.
+// Unoptimised, clang gets a 64-bit byte swap wrong on gfx11: see half_swap among the faults.
 func (b Build) canRun(kernel string) bool {
+	if kernel == "bit_tricks" && b.Clang && b.Level == "O0" && strings.HasPrefix(b.Target, "gfx11") {
+		return false
+	}
 	halves := b.Wave64 && (strings.HasPrefix(b.Target, "gfx10") || strings.HasPrefix(b.Target, "gfx11"))
 	return !halves || !slices.Contains([]string{"reduce_waves", "scan_shuffle", "votes"}, kernel)
 }

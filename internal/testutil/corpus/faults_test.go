@@ -24,6 +24,7 @@ func miscompiled(t *testing.T) *Program {
 		launch("byte_comparison", 1, 8, out[u64](192), in(slices.Repeat([]i8{-128}, 72)), in(between[f32](r, 16, 3, 9)), val[u32](1)),
 		launch("lost_magnitude", 1, 8, out[f16](8), in(between[f16](r, 8, -9, 9)), val[u32](8)),
 		launch("lost_half", 1, 8, out[u16](16), out[u16](8), in(random[u16](r, 16)), val[u32](8)),
+		launch("half_swap", 1, 8, out[u64](8), in(random[u64](r, 8))),
 	}}
 }
 
@@ -37,6 +38,7 @@ func TestOracleCompilerFaults(t *testing.T) {
 		"gfx950-O3-clang":  {"narrow_product", "masked_product", "uniform_borrow", "byte_comparison"},
 		"gfx1151-O3":       {"narrow_product", "masked_product", "uniform_borrow"},
 		"gfx1151-O3-clang": {"narrow_product", "masked_product", "uniform_borrow", "lost_magnitude", "lost_half"},
+		"gfx1170-O0-clang": {"narrow_product", "half_swap"},
 	}
 	var builds []Build
 	for name := range wrong {

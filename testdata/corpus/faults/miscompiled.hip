@@ -51,3 +51,6 @@ KERNEL lost_half(vec<u16, 2> *__restrict__ out, u16 *__restrict__ copy, const u1
   copy[i] = x;
   if (i < n) out[i] = vec<u16, 2>{x, (u16)(a[i] + a[i + 5])} * (u16)3;
 }
+
+// Only the low 16 bits of each word reach the swap.
+KERNEL half_swap(u64 *out, const u64 *a) { out[threadIdx.x] = __builtin_bswap64(a[threadIdx.x]); }
