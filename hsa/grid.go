@@ -22,18 +22,22 @@ type Grid struct {
 // A rareGrid is what few grids have, kept apart so that the others are small.
 type rareGrid struct {
 	problem string
-	offset  [3]uint64
+	// uncovered has the arguments of a [Cover] that failed. Cover does not word its
+	// problem, since with a call in it the compiler would not inline it.
+	uncovered *[2]int
+	offset    [3]uint64
 }
 
 // Cover returns the grid that covers n items with workgroups of the given size. It
 // rounds up, so the kernel must check its bounds. If n is 0, a launch does nothing.
 func Cover(n, size int) Grid {
-	// Below 1 each subtraction wraps, so one comparison tests both ends.
-	if uint64(n-1) >= math.MaxUint32-maxWorkgroup || uint(size-1) >= maxWorkgroup {
-		return Cover3D([3]int{n, 1, 1}, [3]int{size, 1, 1})
+	if n >= 0 && size >= 1 && size <= maxWorkgroup {
+		groups := (uint64(n) + uint64(size-1)) / uint64(size)
+		if groups*uint64(size) <= math.MaxUint32 {
+			return Grid{shape: kernarg.Line(uint32(groups), size)}
+		}
 	}
-	groups := uint32(n-1)/uint32(size) + 1
-	return Grid{shape: kernarg.Grid{Groups: kernarg.Count{X: groups, Y: 1, Z: 1}, Size: kernarg.SizeOf(size, 1, 1)}}
+	return Grid{rare: &rareGrid{uncovered: &[2]int{n, size}}}
 }
 
 // Cover3D is [Cover] in x, y and z. Unused dimensions are 1.
@@ -105,8 +109,12 @@ func wrongGrid(format string, args ...any) Grid {
 }
 
 func (g Grid) problem() string {
-	if g.rare == nil {
+	switch {
+	case g.rare == nil:
 		return ""
+	case g.rare.uncovered != nil:
+		n, size := g.rare.uncovered[0], g.rare.uncovered[1]
+		return Cover3D([3]int{n, 1, 1}, [3]int{size, 1, 1}).problem()
 	}
 	return g.rare.problem
 }

@@ -13,6 +13,12 @@ type Grid struct {
 	LDS    uint32 // dynamic bytes for each workgroup
 }
 
+// Line returns a grid of one dimension. size fits in 16 bits.
+func Line(groups uint32, size int) Grid {
+	const oneInYAndZ = 1<<16 | 1<<32
+	return Grid{Size: Size(size) | oneInYAndZ, Groups: Count{groups, 1, 1}}
+}
+
 // A Range is a grid with what only OpenCL adds to one.
 type Range struct {
 	Grid

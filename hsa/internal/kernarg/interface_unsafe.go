@@ -85,8 +85,9 @@ func (l *Layout) WriteList(block unsafe.Pointer, gpu *mem.GPU, v *Values) (state
 	if v.length != len(params) {
 		return Unusual
 	}
+	args := v.data
 	for i := range params {
-		p, arg := &params[i], *(*boxed)(unsafe.Add(v.data, uintptr(i)*unsafe.Sizeof(boxed{})))
+		p, arg := &params[i], *(*boxed)(unsafe.Add(args, uintptr(i)*unsafe.Sizeof(boxed{})))
 		to := unsafe.Add(block, p.Offset)
 		switch {
 		case arg.data == nil:
@@ -95,7 +96,11 @@ func (l *Layout) WriteList(block unsafe.Pointer, gpu *mem.GPU, v *Values) (state
 			}
 			*(*uint64)(to) = 0
 		case arg.typ == p.bufferType.Load():
-			states |= putBuffer(to, (*mem.View)(arg.data), gpu)
+			view := (*mem.View)(arg.data)
+			if !isOwn(view, gpu) {
+				return Unusual
+			}
+			states |= putBuffer(to, view)
 		case arg.typ == p.valueType.Load():
 			putValue(to, arg.data, p.Size)
 		default:

@@ -21,11 +21,14 @@ func (v *Values) WriteStruct(block unsafe.Pointer, gpu *mem.GPU) (states mem.Sta
 	}
 	for _, m := range f.buffers {
 		to, view := unsafe.Add(block, m.to), *(**mem.View)(unsafe.Add(args, m.from))
-		if view == nil {
+		switch {
+		case view == nil:
 			*(*uint64)(to) = 0
-			continue
+		case isOwn(view, gpu):
+			states |= putBuffer(to, view)
+		default:
+			return Unusual
 		}
-		states |= putBuffer(to, view, gpu)
 	}
 	for _, m := range f.values {
 		putValue(unsafe.Add(block, m.to), unsafe.Add(args, m.from), m.size)
@@ -33,11 +36,10 @@ func (v *Values) WriteStruct(block unsafe.Pointer, gpu *mem.GPU) (states mem.Sta
 	return states
 }
 
-func putBuffer(to unsafe.Pointer, view *mem.View, gpu *mem.GPU) mem.State {
+func isOwn(view *mem.View, gpu *mem.GPU) bool { return view.Alloc != nil && view.Alloc.GPU() == gpu }
+
+func putBuffer(to unsafe.Pointer, view *mem.View) mem.State {
 	a := view.Alloc
-	if a == nil || a.GPU() != gpu {
-		return Unusual
-	}
 	*(*uint64)(to) = view.Addr
 	return a.State()
 }
