@@ -87,8 +87,14 @@ func Start(ctx context.Context, g *kfd.GPU, signals *signal.Pool, c Config) (*Se
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("serve the hostcalls of %v: %w", g.Info(), err), s.free())
 	}
-	ctx, s.cancel = context.WithCancel(ctx)
-	go s.serve(ctx, buffer, signals, c.OnError)
+	onError := func(err error) {
+		if ctx.Err() == nil { // or else the caller may have cut its own writers short
+			c.OnError(err)
+		}
+	}
+	untilStop, cancel := context.WithCancel(ctx)
+	s.cancel = cancel
+	go s.serve(untilStop, buffer, signals, onError)
 	return s, nil
 }
 
@@ -137,13 +143,10 @@ func (s *Server) serve(ctx context.Context, buffer *protocol.Buffer, signals *si
 		seen := s.doorbell.Load()
 		_, err := buffer.Serve()
 		s.hold.release()
-		if ctx.Err() != nil {
-			return
-		}
 		if err != nil {
 			onError(err)
 		}
-		if errors.Is(err, ErrDamaged) {
+		if errors.Is(err, ErrDamaged) || ctx.Err() != nil {
 			return
 		}
 		rung := func() (bool, error) { return s.doorbell.Load() != seen, nil }

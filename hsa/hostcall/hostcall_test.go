@@ -7,8 +7,10 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/gokfd/gokfd/hsa/hostcall"
 	"github.com/gokfd/gokfd/internal/rawmem"
@@ -91,6 +93,31 @@ func TestAFailedWriteIsReported(t *testing.T) {
 	s.Stop()
 	if got := stderr.String(); !strings.Contains(got, "gfx1100") || !strings.Contains(got, io.ErrClosedPipe.Error()) {
 		t.Errorf("standard error has %q", got)
+	}
+}
+
+// A slowWriter says when a write has begun, and fails it a little later.
+type slowWriter chan struct{}
+
+func (w slowWriter) Write([]byte) (int, error) {
+	close(w)
+	time.Sleep(20 * time.Millisecond)
+	return 0, io.ErrClosedPipe
+}
+
+func TestAWriteThatFailsDuringStopIsReported(t *testing.T) {
+	r := lowtest.New(t, sim.Config{}, "gfx1100")
+	writing, reports := make(slowWriter), 0
+	s := start(t, r, hostcall.Config{Stdout: writing, OnError: func(error) { reports++ }})
+	var stopper sync.WaitGroup
+	stopper.Go(func() {
+		<-writing
+		s.Stop()
+	})
+	simtest.Must(t, r.RunAQL(t.Context(), r.Prepare("module/print.bundle", "each", 1)))
+	stopper.Wait()
+	if reports != 1 {
+		t.Errorf("%d failures were reported, want 1", reports)
 	}
 }
 
