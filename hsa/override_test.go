@@ -137,3 +137,25 @@ func TestOverrideToADifferentInstructionSetWarns(t *testing.T) {
 		}
 	}
 }
+
+func TestABlockedWarningHoldsUpNoOtherDevice(t *testing.T) {
+	t.Setenv("HSA_OVERRIDE_GFX_VERSION", "11.0.0")
+	stderr := blockedWriter{make(chan struct{}), make(chan struct{})}
+	rt := gputest.Simulate(t, "gfx1170,gfx1100", hsa.WithOutput(nil, stderr))
+	opened := make(chan int, 2)
+	open := func(index int) {
+		if _, err := rt.Device(index); err != nil {
+			t.Error(err)
+		}
+		opened <- index
+	}
+	go open(0)
+	<-stderr.entered
+	go open(1)
+	first := <-opened
+	close(stderr.resume)
+	<-opened
+	if first != 1 {
+		t.Error("device 1 did not open until device 0 had given up on its warning")
+	}
+}

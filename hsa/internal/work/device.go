@@ -65,10 +65,18 @@ func (s *System) Open(index int, node *topology.GPU, newOwner func(*Device) Owne
 	if d := s.opened(index); d != nil {
 		return d, nil
 	}
+	d, isNew, err := s.openOnce(index, node, newOwner)
+	if isNew {
+		d.warnOfOverride(node) // outside s.opening, since the user's writer may block
+	}
+	return d, err
+}
+
+func (s *System) openOnce(index int, node *topology.GPU, newOwner func(*Device) Owner) (_ *Device, isNew bool, _ error) {
 	s.opening.Lock()
 	defer s.opening.Unlock()
 	if d := s.opened(index); d != nil {
-		return d, nil
+		return d, false, nil
 	}
 	var gpu *kfd.GPU
 	acquire := func() (err error) {
@@ -77,7 +85,7 @@ func (s *System) Open(index int, node *topology.GPU, newOwner func(*Device) Owne
 	}
 	patience, host := waiter{system: s, direct: true}, mem.Place{Host: true}
 	if err := s.memory.Retry(patience, host, acquire, nil); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	d := &Device{system: s, index: index, gpu: gpu, chip: gfx.Of(node.Target, node.Override)}
 	d.lds = node.Properties.Uint("lds_size_in_kb") << 10
@@ -91,12 +99,11 @@ func (s *System) Open(index int, node *topology.GPU, newOwner func(*Device) Owne
 	d.memory = s.memory.NewGPU(gpu)
 	d.owner = newOwner(d)
 	if err := s.memory.Retry(patience, host, d.prepare, nil); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	s.memory.Add(d.memory)
 	s.devices.add(d)
-	d.warnOfOverride(node)
-	return d, nil
+	return d, true, nil
 }
 
 // warnOfOverride only warns, since simple kernels do run on the wrong chip.
