@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -49,7 +50,9 @@ func probeRuntimeEnable(r *rig) error {
 	}
 	if !r.gpu.Process().ReportsTraps() {
 		spots := slices.DeleteFunc(r.gpu.BlindSpots(kfd.PM4), func(s string) bool { return !strings.Contains(s, "trap") })
-		return skip("ROCr does without it too: " + strings.Join(spots, "; "))
+		// Only the cause holds for every queue: a trap handler may still tell an AQL queue.
+		_, cause, _ := strings.Cut(strings.Join(spots, "; "), ", because ")
+		return skip("ROCr does without it too: the driver passes no trap on, because " + cmp.Or(cause, "it reports no faults"))
 	}
 	if err := callKFD(r, ioctl.AMDKFD_IOC_RUNTIME_ENABLE, new(ioctl.RuntimeEnableArgs)); err != nil {
 		return fmt.Errorf("disable: %w", err)

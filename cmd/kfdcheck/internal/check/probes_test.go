@@ -32,6 +32,12 @@ func TestFaultProbeNamesAKernelThatReportsNone(t *testing.T) {
 	simtest.WantError(t, probeGPUFault(r), nil, "report no memory fault on gfx1100")
 }
 
+// A gfx1030's traps are reported all the same, by its trap handler.
+func TestRuntimeEnableProbeBlamesOnlyTheDriver(t *testing.T) {
+	r, _ := onOldestKernel(t, "gfx1030")
+	simtest.WantError(t, probeRuntimeEnable(r), nil, "the driver passes no trap on, because the kernel is older than Linux 6.5")
+}
+
 // undying is a Driver that refuses the first DESTROY_QUEUE.
 type undying struct {
 	ioctl.Driver
