@@ -16,3 +16,12 @@ func TestCoverAgreesWithCover3D(t *testing.T) {
 		}
 	}
 }
+
+var coveredItems, coveredGrid = 1000, Grid{} // variables, so that Cover runs and its result escapes
+
+func TestAGoodCoverAllocatesNothing(t *testing.T) {
+	allocations := testing.AllocsPerRun(100, func() { coveredGrid = Cover(coveredItems, 256).WithLDS(64) })
+	if allocations != 0 || coveredGrid.problem() != "" {
+		t.Errorf("Cover made %v allocations, and a grid with the problem %q", allocations, coveredGrid.problem())
+	}
+}
