@@ -104,7 +104,8 @@ func (b Build) Wave() int {
 // RDNA4, ds_bpermute_b32 and so HIP's shuffles stay within each half of a wave64.
 // Unoptimised, clang gets a 64-bit byte swap wrong on gfx11: see half_swap among the faults.
 func (b Build) canRun(kernel string) bool {
-	if kernel == "bit_tricks" && b.Clang && b.Level == "O0" && strings.HasPrefix(b.Target, "gfx11") {
+	byClang := b.Clang || b.Generic
+	if kernel == "bit_tricks" && byClang && b.Level == "O0" && strings.HasPrefix(b.Target, "gfx11") {
 		return false
 	}
 	halves := b.Wave64 && (strings.HasPrefix(b.Target, "gfx10") || strings.HasPrefix(b.Target, "gfx11"))
