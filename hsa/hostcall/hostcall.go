@@ -50,9 +50,10 @@ type Config struct {
 	Malloc func(size uint64) (addr uint64)
 	Free   func(addr uint64) error
 
-	// OnError is called for each request that fails. If it is nil, a line goes to
-	// Stderr. The kernel normally runs on. If the error matches [ErrDamaged], the kernel
-	// may spin until its queue is closed, so cancel any wait for it.
+	// OnError is called for each request that fails before the context of [Start] ends.
+	// If it is nil, a line goes to Stderr. The kernel normally runs on. If the error
+	// matches [ErrDamaged], the kernel may spin until its queue is closed, so cancel any
+	// wait for it.
 	OnError func(error)
 
 	_ [0]func() // not comparable, so that a field of any type can be added

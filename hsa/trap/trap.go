@@ -4,8 +4,9 @@
 //
 // With the handler, a wave that traps, fails an assert or meets an illegal
 // instruction stops, and its queue's Err and Wait return a queue.Trap. Without one,
-// the queue hangs and nobody is told. [PC] says where the wave stopped. The handler
-// steps over a debug trap, s_trap 3. The example of package hsa/hostcall shows it at work.
+// nobody is told: the queue hangs, or the kernel runs on. [PC] says where the wave
+// stopped. The handler steps over a debug trap, s_trap 3. The example of package
+// hsa/hostcall shows it at work.
 package trap
 
 import (
