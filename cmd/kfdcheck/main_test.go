@@ -82,6 +82,8 @@ func TestEveryProfilePasses(t *testing.T) {
 				skipped = strings.Fields("wait-thread userptr kill munmap fork exec preempt many-events dmabuf svm memory-event runtime-enable event-mmap")
 			case profile == "gfx1151-early":
 				skipped = []string{"preempt"}
+			case profile == "gfx1035":
+				skipped = []string{"runtime-enable"}
 			case profile == "gfx1013":
 				skipped = []string{"runtime-enable", "sdma"}
 			}
