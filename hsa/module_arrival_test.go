@@ -72,6 +72,19 @@ func TestCodeArrivesAsROCrSendsIt(t *testing.T) {
 	}
 }
 
+// Each takes some of the process's mappings, which tens of thousands would use up.
+func TestOnlySoManyModulesAreMapped(t *testing.T) {
+	const most = 256
+	r, _, w := openWritingVRAM(t, "gfx1100")
+	code := vecadd.Code("gfx1100")
+	for range most {
+		_, err := r.dev.Load(code)
+		r.ok(err)
+	}
+	r.loadAndAdd(code)
+	r.equal(int64(most), w.writes.Load())
+}
+
 func TestFirstKernelAfterALoadAcquires(t *testing.T) {
 	r := simRig(t, "gfx1100")
 	x := r.alloc(1)

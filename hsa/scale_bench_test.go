@@ -146,6 +146,7 @@ func BenchmarkScalePendingFrees(b *testing.B) {
 		// Here each free waits for a point of its own.
 		{name: "launch-free-query", prepare: func(r *rig, n int) func() {
 			k, held := r.kernel("store"), r.stream()
+			r.startUploads()
 			resume := r.pauseCopies()
 			r.ok(r.alloc(1).Upload(held, []uint32{0}))
 			past := r.record(r.s)

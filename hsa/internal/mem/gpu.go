@@ -106,6 +106,14 @@ func (g *GPU) Get(w Waiter, r Request) (*Block, error) {
 	return block, nil
 }
 
+// Regions returns how many of the driver's allocations of a kind the pools hold.
+func (g *GPU) Regions(kind kfd.MemoryKind) int {
+	p := &g.pools[kind]
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.regions)
+}
+
 // CountMapping takes from the process's budget of mappings, as [GPU.Raw] does, for
 // memory that a layer below allocates itself.
 func CountMapping() error { return mappings.spend() }

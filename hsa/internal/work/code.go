@@ -12,10 +12,15 @@ import (
 // ROCr (RegionMemory::Freeze). That needs no copy, and so no SDMA queue.
 const maxMappedCode = 1 << 20
 
+// maxMappedModules bounds what such code takes of the mappings that Linux allows a
+// process. Code that is copied takes next to none.
+const maxMappedModules = 256
+
 // codeKind returns the memory for so many bytes of code. A driver without SDMA may be
 // an unfinished one, so it is not asked to map VRAM for this.
 func (d *Device) codeKind(size int) kfd.MemoryKind {
-	if size <= maxMappedCode && d.gpu.Info().LargeBAR && !d.system.config.NoSDMA {
+	canMap := d.gpu.Info().LargeBAR && !d.system.config.NoSDMA
+	if canMap && size <= maxMappedCode && d.memory.Regions(kfd.DeviceMapped) < maxMappedModules {
 		return kfd.DeviceMapped
 	}
 	return kfd.Device
