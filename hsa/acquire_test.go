@@ -3,7 +3,6 @@ package hsa_test
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -222,14 +221,6 @@ func TestLaunchAcquiresOnlyForSharedMemoryThatIsCached(t *testing.T) {
 	}
 }
 
-// asMI300A gives the first GPU the device id of the one gfx942 that caches host memory.
-func asMI300A(t *testing.T, d ioctl.Driver) ioctl.Driver {
-	edited := withEditableTopology(t, d)
-	node := edited.tree["nodes/1/properties"]
-	node.Data = regexp.MustCompile(`(?m)^device_id .*`).ReplaceAll(node.Data, fmt.Append(nil, "device_id ", gfx.MI300A))
-	return edited
-}
-
 // That holds even for a GPU that has not been opened yet.
 func TestCacheableHostMemoryAcquiresIfAnyGPUCachesIt(t *testing.T) {
 	for name, want := range map[string]uint64{"gfx950": 1, "gfx1100,gfx950": 1, "MI300A": 1, "gfx942": 0, "gfx1100": 0, "gfx1100,gfx1201": 0} {
@@ -237,7 +228,7 @@ func TestCacheableHostMemoryAcquiresIfAnyGPUCachesIt(t *testing.T) {
 			m := simtest.New(t, sim.Config{}, strings.ReplaceAll(name, "MI300A", "gfx942"))
 			var driver ioctl.Driver = m
 			if name == "MI300A" {
-				driver = asMI300A(t, m)
+				driver = withGPUProperty(t, m, "device_id", fmt.Sprint(gfx.MI300A))
 			}
 			r := rigWith(t, m, hsa.WithDriver(driver))
 			host, seq := r.cacheable(1), r.dev.NewSequence()

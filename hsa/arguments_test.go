@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"io/fs"
+	"regexp"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -141,6 +142,14 @@ func withEditableTopology(t *testing.T, d ioctl.Driver) editedHost {
 		return err
 	}))
 	return editedHost{d, tree}
+}
+
+// withGPUProperty changes one line of the first GPU's properties.
+func withGPUProperty(t *testing.T, d ioctl.Driver, name, value string) editedHost {
+	edited := withEditableTopology(t, d)
+	node := edited.tree["nodes/1/properties"]
+	node.Data = regexp.MustCompile(`(?m)^`+name+` .*`).ReplaceAll(node.Data, []byte(name+" "+value))
+	return edited
 }
 
 // withXGMIHost joins the GPU to the CPU by xGMI.

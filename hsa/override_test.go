@@ -2,11 +2,8 @@ package hsa_test
 
 import (
 	"fmt"
-	"io/fs"
-	"regexp"
 	"strings"
 	"testing"
-	"testing/fstest"
 
 	"github.com/gokfd/gokfd/gputest"
 	"github.com/gokfd/gokfd/hsa"
@@ -18,26 +15,9 @@ import (
 	"github.com/gokfd/gokfd/sim"
 )
 
-// renamedChip is a driver whose one GPU reports another gfx_target_version.
-type renamedChip struct {
-	ioctl.Driver
-	tree fstest.MapFS
-}
-
-func (d renamedChip) Topology() fs.FS { return d.tree }
-
+// renameChip has a driver's one GPU report another gfx_target_version.
 func renameChip(t *testing.T, d ioctl.Driver, version string) hsa.Option {
-	gpuVersion := regexp.MustCompile(`gfx_target_version [1-9]\d*`)
-	tree := fstest.MapFS{}
-	simtest.Must(t, fs.WalkDir(d.Topology(), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		text, err := fs.ReadFile(d.Topology(), path)
-		tree[path] = &fstest.MapFile{Data: gpuVersion.ReplaceAll(text, []byte("gfx_target_version "+version))}
-		return err
-	}))
-	return hsa.WithDriver(renamedChip{Driver: d, tree: tree})
+	return hsa.WithDriver(withGPUProperty(t, d, "gfx_target_version", version))
 }
 
 func TestOverrideIntroducesANewChip(t *testing.T) {
